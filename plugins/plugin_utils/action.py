@@ -1,0 +1,72 @@
+"""The base of the action plugins that work on the whole run, once, on the controller."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..module_utils.errors import KilnError
+from .run import Run
+from .store import RunStore
+
+
+@dataclass
+class Outcome:
+    changed: bool = False
+    diff: list[dict[str, str]] = field(default_factory=list)  # See `changes.as_diff`.
+    values: dict[str, Any] = field(default_factory=dict)  # Returned to the playbook, and shown at -v: no secrets.
+
+
+class RunAction(ActionBase):
+    """Loads the run, lets `perform` work on it, and saves it. Tasks that use one say `run_once: true`."""
+
+    OPTIONS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    _requires_connection = False
+
+    def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
+        raise NotImplementedError
+
+    def begin(self, task_vars: dict[str, Any], options: dict[str, Any]) -> Run:
+        return self.store.load()
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        self.store = RunStore()
+        options = plain(self.validate_argument_spec(dict(self.OPTIONS))[1])
+        try:
+            run = self.begin(task_vars or {}, options)
+            try:
+                outcome = self.perform(run, options)
+            finally:
+                self.store.save(run)
+        except KilnError as error:
+            return {"failed": True, "msg": str(error)}
+        diff = {"diff": outcome.diff} if self._task.diff and outcome.diff else {}
+        return {"changed": outcome.changed, **diff, **outcome.values}
+
+
+def say(message: str) -> None:
+    """Show progress at once, without waiting for the task to end."""
+    Display().display(message)
+
+
+def warn(message: str) -> None:
+    Display().warning(message)
+
+
+def plain(value: Any) -> Any:
+    """The value without the subclasses in which Ansible wraps it, which serialisers reject."""
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    return "".join(str(value))

@@ -1,0 +1,158 @@
+"""What the core asks of a hypervisor back end. A back end decides; its role and its modules act."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from ...module_utils.changes import Change
+from ..inventory.problems import Problems
+from ..inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec
+from ..inventory.variable import Variable
+from ..planning.provenance import Provenance
+
+Arguments = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class FoundVm:
+    """A VM that bears a cluster's mark, and is the very VM that the mark was made for."""
+
+    name: str
+    id: str  # Its UUID or VMID.
+    owner: str  # The cluster's id.
+    provenance: Provenance
+    running: bool
+    hypervisor: str
+    detail: Any = field(default=None, repr=False)  # The back end's own.
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one hypervisor holds. A VM is listed by exactly one hypervisor."""
+
+    vms: tuple[FoundVm, ...] = ()  # Of every cluster with this cluster's name, whatever its id.
+    remnants: Mapping[str, int] = field(default_factory=dict)  # Root disk generation by VM name, where the VM is gone.
+    free_memory: int = 0
+    arch: str = "x86_64"  # Or aarch64.
+    detail: Any = field(default=None, repr=False)  # The back end's own.
+
+
+class Intent(StrEnum):
+    CONVERGE = "converge"  # Create the VM, or apply live changes and store those that need a restart.
+    RESTART = "restart"  # Shut it down and start it, so that stored changes take effect.
+    STAGE = "stage"  # Make ready the next generation's image and seed, leaving the VM alone.
+    REBUILD = "rebuild"  # Stop it, swap in the next generation's root disk and seed, converge, and drop the old ones.
+    DELETE = "delete"  # Delete it, or its remnants, with all the disks that Kiln made for it.
+    RECORD = "record"  # Rewrite its mark and nothing else.
+
+
+@dataclass(frozen=True)
+class Order:
+    """What is wanted of one VM. `spec` and `provenance` are None only for DELETE, and `spec` for RECORD."""
+
+    intent: Intent
+    name: str  # In the inventory.
+    vm_name: str
+    found: FoundVm | None
+    spec: NodeSpec | None = None  # With MACs, and with whatever needs a rebuild held at its built value.
+    provenance: Provenance | None = None  # For the mark; for STAGE and REBUILD, the next generation's.
+    # Renders the first-boot files, given more keys for meta-data: `user-data`, `meta-data` and `network-config`,
+    # or `ignition` alone, or nothing. Call it only for a seed that must be written.
+    seed: Callable[[Mapping[str, str]], dict[str, str]] = field(default=lambda meta: {}, repr=False)
+    prune_disks: frozenset[str] = frozenset()  # Extra disks to delete, by name.
+
+
+@dataclass(frozen=True)
+class Request:
+    """Everything that a back end needs to plan for one hypervisor."""
+
+    inventory: Inventory
+    owner: str  # The cluster's id.
+    hypervisor: HypervisorSpec
+    surveys: Mapping[str, Survey]  # Of every hypervisor that answered.
+    orders: Sequence[Order]  # For the selected VMs of this hypervisor.
+    residents: Sequence[NodeSpec] = ()  # Every node that is or will be on it, selected or not.
+    shared: bool = False  # Also converge what the VMs share, such as networks.
+    destroy: bool = False  # Remove all that bears the cluster's mark.
+    # One dict for all the requests of a plan, so that hypervisors can divide shared work such as handing out ids.
+    ledger: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def survey(self) -> Survey:
+        return self.surveys[self.hypervisor.name]
+
+
+@dataclass
+class Plan:
+    changes: dict[str, list[Change]] = field(default_factory=dict)  # By order name, or the hypervisor's for its own.
+    batches: dict[str, Arguments] = field(default_factory=dict)  # Module arguments by step; only steps with work.
+    notes: list[str] = field(default_factory=list)  # For the summary: a disk that left the inventory, and the like.
+
+
+@dataclass(frozen=True)
+class Route:
+    """Where a step's module runs."""
+
+    on_controller: bool = True
+    become: bool = False
+
+
+class Backend(ABC):
+    """Found as `BACKEND` in `hypervisors/NAME/backend.py`. Its hosts are in `NAME_hosts`; its role is `NAME_vms`."""
+
+    variables: tuple[Variable, ...] = ()
+
+    def check(self, inventory: Inventory, hypervisor: HypervisorSpec, problems: Problems) -> None:  # noqa: B027
+        """Report the mistakes in the hypervisor's own variables."""
+
+    @abstractmethod
+    def fit(self, node: NodeSpec, hypervisor: HypervisorSpec, problems: Problems) -> NodeSpec:
+        """Report why the node cannot live on this hypervisor, and fill in what the hypervisor decides."""
+
+    def is_private(self, nic: NicSpec, hypervisor: HypervisorSpec) -> bool:
+        """Whether only this hypervisor and its guests can reach the NIC."""
+        return False
+
+    def jump(self, hypervisor: HypervisorSpec) -> tuple[str, ...]:
+        """The `ssh` arguments that lead to its private networks; none if the controller is on them."""
+        return ()
+
+    @abstractmethod
+    def route(self, hypervisor: HypervisorSpec, step: str) -> Route: ...
+
+    @abstractmethod
+    def survey_batches(
+        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec
+    ) -> dict[str, Arguments]:
+        """The batch `survey`, and any others that the role's survey.yml runs. `owner` is None without secrets."""
+
+    def is_due(self, step: str, results: Mapping[str, Arguments]) -> bool:
+        """Whether a planned step is still called for, given the results of the earlier ones."""
+        return True
+
+    def finalise(self, step: str, arguments: Arguments, results: Mapping[str, Arguments]) -> Arguments:
+        """Fill in the arguments that only the results of earlier steps can give."""
+        return arguments
+
+    @abstractmethod
+    def read_survey(
+        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, results: Mapping[str, Arguments]
+    ) -> Survey:
+        """Make sense of the survey's results, or raise KilnError if the hypervisor did not answer."""
+
+    @abstractmethod
+    def plan(self, request: Request, problems: Problems) -> Plan:
+        """A pure function. Any problem or refused change stops the run before a batch is sent."""
+
+    @abstractmethod
+    def guests_batch(
+        self, owner: str, hypervisor: HypervisorSpec, nodes: Sequence[NodeSpec], *, wait: int, console: bool
+    ) -> Arguments:
+        """The batch `guests`, whose module waits up to `wait` seconds for addresses.
+
+        Its result is `{"guests": {vm_name: {"addresses": {mac: [address]}, "console": tail}}}`.
+        """

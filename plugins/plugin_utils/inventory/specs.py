@@ -1,0 +1,165 @@
+"""What the inventory asks for, resolved into immutable values. Sizes are in bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+
+class Role(StrEnum):
+    CONTROL_PLANE = "control_plane"
+    WORKER = "worker"
+    VM = "vm"  # Joins no cluster.
+
+
+@dataclass(frozen=True)
+class Document:
+    """One layer of user-data, Ignition or patches."""
+
+    source: str  # The variable, and the file if there is one: for error messages.
+    text: str = field(repr=False)  # Data is serialised, so that every layer is text.
+
+
+@dataclass(frozen=True)
+class ImageSpec:
+    """Exactly one of `name` (in the catalogue), `url`, `iso`, `template` and `volume` is set."""
+
+    name: str | None = None
+    url: str | None = None  # Or an absolute path on the controller, as `iso` may be.
+    iso: str | None = None
+    template: str | None = None
+    volume: str | None = None
+    checksum: str | None = None
+    full_clone: bool | None = None
+
+
+@dataclass(frozen=True)
+class DiskSpec:
+    name: str  # `root`, or the key in vm_extra_disks.
+    size: int
+    storage: str | None = None
+    format: str | None = None
+    bus: str | None = None
+    cache: str | None = None
+    discard: bool = True
+    ssd: bool = False
+    backup: bool = True
+
+
+@dataclass(frozen=True)
+class NicSpec:
+    name: str
+    network: str | None = None
+    bridge: str | None = None
+    mac: str | None = None  # The plan fills it in where the inventory does not.
+    vlan: int | None = None
+    model: str = "virtio"
+    mtu: int | None = None
+    firewall: bool = False
+    ip: str = "dhcp"  # `dhcp`, `none`, or an address; with its prefix once the node is placed.
+    gateway: str | None = None
+    ip6: str = "none"  # `none`, `auto`, `dhcp`, or an address.
+    gateway6: str | None = None
+    dns: tuple[str, ...] = ()
+    dns_search: tuple[str, ...] = ()
+
+    @property
+    def static(self) -> tuple[str, ...]:
+        """The static addresses with their prefixes, IPv4 first."""
+        return tuple(ip for ip in (self.ip, self.ip6) if ip not in ("dhcp", "auto", "none"))
+
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        """The static addresses without their prefixes."""
+        return tuple(ip.partition("/")[0] for ip in self.static)
+
+
+@dataclass(frozen=True)
+class DeviceSpec:
+    """A host device: `pci` or `usb` is an address on libvirt, and a resource mapping's name on Proxmox."""
+
+    name: str
+    pci: str | None = None
+    usb: str | None = None
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    name: str  # In the inventory.
+    role: Role
+    hypervisors: tuple[str, ...]  # Where it may be created.
+    state: str
+    vm_name: str
+    hostname: str  # Also its name in Kubernetes.
+    vm_id: int | None
+    description: str
+    tags: tuple[str, ...]
+    image: ImageSpec
+    first_boot: str
+    cpus: int  # In all, over `cpu_sockets`.
+    cpu_sockets: int
+    cpu_type: str
+    memory: int
+    root_disk: DiskSpec
+    extra_disks: tuple[DiskSpec, ...]
+    firmware: str
+    secure_boot: bool
+    tpm: bool
+    display: str
+    autostart: bool
+    guest_agent: bool
+    devices: tuple[DeviceSpec, ...]
+    nics: tuple[NicSpec, ...]
+    user: str
+    ssh_keys: tuple[str, ...]
+    password_hash: str | None = field(repr=False)
+    user_data: tuple[Document, ...]
+    ignition: tuple[Document, ...]
+    labels: Mapping[str, str]
+    taints: tuple[str, ...]  # As `key=value:Effect` or `key:Effect`.
+    boot_timeout: int
+    settings: Mapping[str, Any] = field(repr=False)  # Every node variable by name, a subject's own included.
+
+    @property
+    def address(self) -> str | None:
+        """Where the node is reached: its first static address, if it has one."""
+        return next((address for nic in self.nics for address in nic.addresses), None)
+
+
+@dataclass(frozen=True)
+class HypervisorSpec:
+    name: str
+    kind: str  # The back end's name.
+    settings: Mapping[str, Any] = field(repr=False)  # Every hypervisor variable by name.
+    local: bool = False  # Ansible's connection to it ends on the controller.
+    python: str | None = None  # The inventory's ansible_python_interpreter.
+    ssh: tuple[str, ...] = ()  # The arguments with which `ssh` logs in to it, the destination last.
+
+
+@dataclass(frozen=True)
+class ClusterSpec:
+    name: str
+    distribution: str
+    state_dir: Path
+    vip: str | None
+    endpoint: str | None  # As written: a host, with or without scheme and port.
+    api_names: tuple[str, ...]
+    schedule_on_control_plane: bool
+    allow_restart: bool
+    prune: tuple[str, ...]
+    settings: Mapping[str, Any] = field(repr=False)  # Every cluster-wide variable by name.
+
+
+@dataclass(frozen=True)
+class Inventory:
+    cluster: ClusterSpec
+    hypervisors: Mapping[str, HypervisorSpec]
+    nodes: Mapping[str, NodeSpec]  # In inventory order, the control plane first.
+
+    @property
+    def members(self) -> list[NodeSpec]:
+        """The nodes that are meant to be in the Kubernetes cluster."""
+        return [node for node in self.nodes.values() if node.role is not Role.VM and node.state != "absent"]

@@ -1,0 +1,143 @@
+"""Runs POSIX shell on nodes from the controller, so that nodes need no Python and `forks` sets no limit."""
+
+from __future__ import annotations
+
+import shlex
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from ...module_utils.errors import KilnError
+from ..run import Machine, Run
+from ..state.folder import SSH_CONFIG
+from .waiting import NotYet, wait_for
+
+_SSH_FAILED = 255
+_AS_ROOT = 'if [ "$(id -u)" = 0 ]; then exec {0}; else exec sudo -n {0}; fi'
+# The braces make the shell read the whole script first, so that no command in it can swallow the rest.
+_WHOLE_SCRIPT = "{{\n{}\n}} </dev/null\n"
+
+
+class Unreachable(NotYet):
+    """The node did not answer, or the connection broke."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    stdout: str
+    stderr: str
+
+
+class Ssh:
+    """One connection per node is kept open for the run. Everything runs as root, under `sh -eu`."""
+
+    def __init__(self, run: Run) -> None:
+        # The run's own copy of the config: check mode may not write to the state folder.
+        self._config = run.scratch_dir / SSH_CONFIG
+        self._sockets = run.scratch_dir
+
+    def run(self, machine: Machine, script: str, *, timeout: float = 60, check: bool = True) -> Reply:
+        """The script travels on standard input, so it may hold secrets."""
+        with tempfile.TemporaryFile(dir=self._sockets) as stdin:
+            stdin.write(_WHOLE_SCRIPT.format(script).encode())
+            stdin.seek(0)
+            return self._call(machine, "sh -eus", stdin, None, timeout, check)
+
+    def send(self, machine: Machine, file: Path, script: str, *, timeout: float = 600) -> Reply:
+        """Run a script, which must hold no secret, with `file` as its standard input."""
+        with file.open("rb") as stdin:
+            return self._call(machine, shlex.join(["sh", "-euc", script]), stdin, None, timeout, True)
+
+    def receive(self, machine: Machine, script: str, into: IO[bytes], *, timeout: float = 600) -> None:
+        """Run a script, which must hold no secret, with `into` as its standard output."""
+        self._call(machine, shlex.join(["sh", "-euc", script]), None, into, timeout, True)
+
+    def disconnect(self, machine: Machine) -> None:
+        """Drop the kept connection, which a restart of the VM leaves dead."""
+        subprocess.run([*self._ssh(), "-O", "exit", machine.name], cwd=self._sockets, capture_output=True, check=False)
+
+    def _ssh(self) -> list[str]:
+        # The socket's path is relative because the whole of it may not exceed about 100 bytes.
+        sharing = ["-oControlMaster=auto", "-oControlPath=./%C", "-oControlPersist=30", "-oBatchMode=yes"]
+        return ["ssh", "-F", str(self._config), *sharing]
+
+    def _call(
+        self,
+        machine: Machine,
+        command: str,
+        stdin: IO[bytes] | None,
+        into: IO[bytes] | None,
+        timeout: float,
+        check: bool,
+    ) -> Reply:
+        if machine.address is None:
+            raise Unreachable("its address is not known")
+        # Files, not pipes: the kept connection inherits them, and a pipe would stay open for as long as it lives.
+        with tempfile.TemporaryFile(dir=self._sockets) as stdout, tempfile.TemporaryFile(dir=self._sockets) as stderr:
+            try:
+                status = subprocess.run(
+                    [*self._ssh(), machine.name, _AS_ROOT.format(command)],
+                    stdin=stdin or subprocess.DEVNULL,
+                    stdout=into or stdout,
+                    stderr=stderr,
+                    cwd=self._sockets,
+                    timeout=timeout,
+                    check=False,
+                ).returncode
+            except subprocess.TimeoutExpired:
+                raise Unreachable(f"no answer from {machine.address} within {timeout:.0f} s") from None
+            except FileNotFoundError:
+                raise KilnError("the controller has no ssh program; install OpenSSH's client") from None
+            reply = Reply(status, _content(stdout), _content(stderr))
+        if status == _SSH_FAILED:
+            raise Unreachable(_last_line(reply.stderr) or f"the connection to {machine.address} broke")
+        if status and check:
+            raise KilnError(reply.stderr.strip() or f"a command ended with status {status}")
+        return reply
+
+
+@contextmanager
+def tunnel(jump: tuple[str, ...], address: str, port: int) -> Iterator[tuple[str, int]]:
+    """The host and port at which the controller reaches `address`, through a machine's `jump` if it has one."""
+    if not jump:
+        yield address, port
+        return
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        local = probe.getsockname()[1]
+    forward = ["-oBatchMode=yes", "-oExitOnForwardFailure=yes", "-oControlPath=none", f"-L{local}:[{address}]:{port}"]
+    # `cat` ends when its input closes, so the tunnel cannot outlive a run that is killed.
+    with (
+        tempfile.TemporaryFile() as stderr,
+        subprocess.Popen(
+            ["ssh", *forward, *jump, "cat"], stdin=subprocess.PIPE, stdout=stderr, stderr=stderr
+        ) as process,
+    ):
+
+        def listening() -> None:
+            if process.poll() is not None:
+                raise KilnError(f"cannot open a tunnel through {jump[-1]}: {_last_line(_content(stderr))}")
+            try:
+                socket.create_connection(("127.0.0.1", local), timeout=1).close()
+            except OSError as error:
+                raise NotYet(str(error)) from None
+
+        try:
+            wait_for(f"a tunnel through {jump[-1]}", listening, timeout=30, interval=0.05)
+            yield "127.0.0.1", local
+        finally:
+            process.terminate()
+
+
+def _content(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="replace")
+
+
+def _last_line(output: str) -> str:
+    return output.strip().rpartition("\n")[2].strip()

@@ -1,0 +1,58 @@
+"""Waits that have a deadline, and work on many nodes at once."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+from ...module_utils.errors import KilnError
+from ..action import say
+from ..inventory.problems import name_some
+from ..run import Machine
+
+T = TypeVar("T")
+
+_PROGRESS_EVERY = 15.0
+
+
+class NotYet(KilnError):
+    """Raised by a probe that may succeed later."""
+
+
+def wait_for(stage: str, probe: Callable[[], T], *, timeout: float, interval: float = 1.0) -> T:
+    """Call `probe` until it stops raising NotYet. Within `for_each`, progress is left to that."""
+    started = shown = time.monotonic()
+    while True:
+        try:
+            return probe()
+        except NotYet as error:
+            now = time.monotonic()
+            if now - started >= timeout:
+                raise KilnError(f"gave up waiting for {stage} after {timeout:.0f} s; last error: {error}") from None
+            if now - shown >= _PROGRESS_EVERY and not threading.current_thread().name.startswith("kiln-node"):
+                say(f"  waiting for {stage} ({now - started:.0f} of {timeout:.0f} s): {error}")
+                shown = now
+        time.sleep(interval)
+
+
+def for_each(
+    stage: str, machines: Sequence[Machine], work: Callable[[Machine], T]
+) -> tuple[dict[str, T], dict[str, str]]:
+    """Do `work` on all the machines at once. Gives the results and the errors, each by machine name."""
+    results: dict[str, T] = {}
+    errors: dict[str, str] = {}
+    started = time.monotonic()
+    with ThreadPoolExecutor(max(len(machines), 1), thread_name_prefix="kiln-node") as pool:
+        futures = {machine.name: pool.submit(work, machine) for machine in machines}
+        while wait(futures.values(), timeout=_PROGRESS_EVERY).not_done:
+            busy = name_some(name for name, future in futures.items() if not future.done())
+            say(f"  {stage} ({time.monotonic() - started:.0f} s): waiting for {busy}")
+    for name, future in futures.items():
+        try:
+            results[name] = future.result()
+        except KilnError as error:
+            errors[name] = str(error)
+    return results, errors

@@ -1,0 +1,71 @@
+"""What a VM's mark remembers, since there is no state file to remember it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ..inventory.specs import NicSpec, Role
+
+
+@dataclass(frozen=True)
+class Record:
+    """What is true of the whole cluster. Every mark holds a copy, and the highest serial wins."""
+
+    serial: int = 0
+    founded: bool = False
+    facts: Mapping[str, str] = field(default_factory=dict)  # The distribution's own: short, and never a secret.
+
+
+@dataclass(frozen=True)
+class Built:
+    """The inputs that only `replace` can change. Images and first-boot config are kept as digests."""
+
+    image: str
+    config: str
+    first_boot: str
+    user: str
+    hostname: str
+    secure_boot: bool
+    nics: tuple[NicSpec, ...]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    cluster: str
+    host: str
+    role: Role
+    generation: int  # How often the root disk has been replaced.
+    built: Built
+    record: Record
+
+    def to_details(self) -> dict[str, Any]:
+        """The form that goes into `Mark.details`."""
+        details = asdict(self)
+        defaults = asdict(NicSpec(name=""))
+        details["role"] = self.role.value
+        details["built"]["nics"] = [
+            {
+                key: list(value) if isinstance(value, tuple) else value
+                for key, value in nic.items()
+                if value != defaults[key]
+            }
+            for nic in details["built"]["nics"]
+        ]
+        return details
+
+    @classmethod
+    def from_details(cls, details: Mapping[str, Any]) -> Provenance:
+        nics = tuple(
+            NicSpec(**{**nic, "dns": tuple(nic.get("dns", ())), "dns_search": tuple(nic.get("dns_search", ()))})
+            for nic in details["built"]["nics"]
+        )
+        return cls(
+            cluster=details["cluster"],
+            host=details["host"],
+            role=Role(details["role"]),
+            generation=details["generation"],
+            built=Built(**{**details["built"], "nics": nics}),
+            record=Record(**details["record"]),
+        )

@@ -1,0 +1,26 @@
+"""Finds the hypervisor back ends and the distributions, so that a new one is only a new folder."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from .distributions.base import Distribution
+from .hypervisors.base import Backend
+
+
+@cache
+def backends() -> dict[str, Backend]:
+    return _discover("hypervisors", "backend")
+
+
+@cache
+def distributions() -> dict[str, Distribution]:
+    return {**_discover("distributions", "distribution"), "none": Distribution()}
+
+
+def _discover(folder: str, module: str) -> dict[str, Any]:
+    names = sorted(file.parent.name for file in (Path(__file__).parent / folder).glob(f"*/{module}.py"))
+    return {name: getattr(import_module(f".{folder}.{name}.{module}", __package__), module.upper()) for name in names}
