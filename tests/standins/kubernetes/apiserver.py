@@ -1,0 +1,54 @@
+"""A real kube-apiserver, trimmed to start quickly and idle cheaply."""
+
+from pathlib import Path
+
+from tests.standins.kubernetes.client import Client
+from tests.standins.kubernetes.pki import trusting
+from tests.standins.kubernetes.process import Daemon
+
+UNUSED_GROUPS = ("autoscaling/v1", "autoscaling/v2", "batch/v1", "certificates.k8s.io/v1")
+
+
+class ApiServer(Daemon):
+    def __init__(self, folder, address, etcd_url, *, ca, service_account_key, client_ca=None, hosts=(), port=6443):
+        """`ca` signs the server's certificate, for `address` and `hosts`. Clients' come from `client_ca` or `ca`."""
+        self.url = f"https://{address}:{port}"
+        self._folder = Path(folder)
+        client_ca = client_ca or ca
+        serving = ca.issue("kube-apiserver", hosts=[address, *hosts])
+        self._files = {
+            "tls-cert-file": serving.cert,
+            "tls-private-key-file": serving.key,
+            "client-ca-file": client_ca.cert,
+            "service-account-key-file": service_account_key,
+            "service-account-signing-key-file": service_account_key,
+        }
+        self._flags = {
+            "bind-address": address,
+            "secure-port": port,
+            "etcd-servers": etcd_url,
+            "service-account-issuer": "https://kubernetes.default.svc",
+            "service-cluster-ip-range": "10.43.0.0/16",
+            "authorization-mode": "RBAC",
+            "anonymous-auth": "false",
+            "allow-privileged": "true",
+            # There may be no default route to take an address from. Nothing connects to this one.
+            "advertise-address": "192.0.2.1",
+            "endpoint-reconciler-type": "none",
+            # These wait for controllers that do not run here.
+            "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
+            "enable-priority-and-fairness": "false",
+            "watch-cache": "false",
+            "runtime-config": ",".join(f"{group}=false" for group in UNUSED_GROUPS),
+        }
+        self.admin = Client(self.url, trusting(ca.cert, client_ca.issue("system:admin", ["system:masters"])))
+
+    def start(self, timeout=180):
+        """Returns once it is ready."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        paths = {flag: self._folder / f"{flag}.pem" for flag in self._files}
+        for flag, path in paths.items():
+            path.write_text(self._files[flag])
+        self.spawn("kube-apiserver", self._flags | paths, self._folder / "kube-apiserver.log")
+        self.wait_for(lambda: self.admin.get("/readyz"), timeout)
+        self.wait_for(lambda: self.admin.get("/api/v1/namespaces/kube-node-lease"), timeout)

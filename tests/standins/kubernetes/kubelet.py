@@ -1,0 +1,130 @@
+"""What the API sees of a kubelet and of the controller manager. No container runs."""
+
+import datetime
+import threading
+
+from tests.standins.kubernetes.client import ApiError
+
+NODES = "/api/v1/nodes"
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+NODE_GRACE = datetime.timedelta(seconds=50)
+
+
+def now():
+    return datetime.datetime.now(datetime.UTC)
+
+
+def parse_taint(text):
+    pair, _, effect = text.rpartition(":")
+    key, _, value = pair.partition("=")
+    return {"key": key, "effect": effect} | ({"value": value} if value else {})
+
+
+class Loop:
+    """Calls tick() every two seconds on a thread, through any outage of the API."""
+
+    def start(self):
+        self._stopped = threading.Event()
+        threading.Thread(target=self._run, daemon=True).start()
+        return self
+
+    def stop(self):
+        self._stopped.set()
+
+    def _run(self):
+        while not self._stopped.is_set():
+            try:
+                self.tick()
+            except ApiError as error:
+                self.last_error = error
+            self._stopped.wait(2)
+
+
+class Kubelet(Loop):
+    """Registers once, as a real one does: a deleted Node comes back only when the kubelet restarts."""
+
+    def __init__(self, client, name, addresses, version, *, labels=None, taints=(), cni=True, os_image="Linux"):
+        self.client, self.name = client, name
+        self._labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", **(labels or {})}
+        self._taints = list(taints)
+        self._ready = "True" if cni else "False"
+        self._status = {
+            "addresses": [{"type": "InternalIP", "address": address} for address in addresses],
+            "nodeInfo": {"kubeletVersion": version, "osImage": os_image},
+        }
+        self._registered = False
+
+    def tick(self):
+        path = f"{NODES}/{self.name}"
+        if not self._registered:
+            new = {"metadata": {"name": self.name, "labels": self._labels}, "spec": {"taints": self._taints}}
+            self.client.create(NODES, new)
+            self.client.patch(path, {"metadata": {"labels": self._labels}})
+        node = self.client.find(path)
+        if node is None:
+            return
+        if not self._registered or _ready(node) != self._ready:
+            message = "kubelet is posting ready status" if self._ready == "True" else "cni plugin not initialized"
+            conditions = [{"type": "Ready", "status": self._ready, "message": message}]
+            addresses = [*self._status["addresses"], {"$patch": "replace"}]
+            status = self._status | {"conditions": conditions, "addresses": addresses}
+            self.client.patch(f"{path}/status", {"status": status})
+        self._renew_lease()
+        self._registered = True
+        self._run_pods()
+
+    def _renew_lease(self):
+        lease = {"metadata": {"name": self.name}, "spec": {"renewTime": now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")}}
+        if self._registered or not self.client.create(LEASES, lease):
+            self.client.patch(f"{LEASES}/{self.name}", lease)
+
+    def _run_pods(self):
+        for pod in self.client.get(f"/api/v1/pods?fieldSelector=spec.nodeName={self.name}")["items"]:
+            path = "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
+            if "deletionTimestamp" in pod["metadata"]:
+                self.client.delete(f"{path}?gracePeriodSeconds=0")
+            elif pod["status"]["phase"] == "Pending":
+                running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+                self.client.patch(f"{path}/status", {"status": running})
+
+
+class Controllers(Loop):
+    """Marks silent nodes Unknown, and keeps the status of budgets that have matchLabels and a whole minAvailable."""
+
+    def __init__(self, client):
+        self.client = client
+        self._started = now()
+
+    def tick(self):
+        for lease in self.client.get(LEASES)["items"]:
+            heard = max(self._started, datetime.datetime.fromisoformat(lease["spec"]["renewTime"]))
+            if now() - heard > NODE_GRACE:
+                self._mark_unknown(f"{NODES}/{lease['metadata']['name']}")
+        for budget in self.client.get("/apis/policy/v1/poddisruptionbudgets")["items"]:
+            self._count(budget)
+
+    def _mark_unknown(self, path):
+        node = self.client.find(path)
+        if node and _ready(node) != "Unknown":
+            condition = {"type": "Ready", "status": "Unknown", "message": "Kubelet stopped posting node status."}
+            self.client.patch(f"{path}/status", {"status": {"conditions": [condition]}})
+
+    def _count(self, budget):
+        meta, spec = budget["metadata"], budget["spec"]
+        selector = ",".join(f"{key}={value}" for key, value in spec["selector"]["matchLabels"].items())
+        pods = self.client.get(f"/api/v1/namespaces/{meta['namespace']}/pods?labelSelector={selector}")["items"]
+        healthy = sum(_ready(pod) == "True" and "deletionTimestamp" not in pod["metadata"] for pod in pods)
+        status = {
+            "observedGeneration": meta["generation"],
+            "expectedPods": len(pods),
+            "currentHealthy": healthy,
+            "desiredHealthy": spec["minAvailable"],
+            "disruptionsAllowed": max(0, healthy - spec["minAvailable"]),
+        }
+        if not status.items() <= budget["status"].items():
+            path = "/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets/{name}/status".format(**meta)
+            self.client.patch(path, {"status": status})
+
+
+def _ready(thing):
+    return next((c["status"] for c in thing["status"].get("conditions", []) if c["type"] == "Ready"), None)
