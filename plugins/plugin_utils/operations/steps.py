@@ -1,0 +1,120 @@
+"""What the operations ask of a distribution. The order, the guards, draining and the health gate are theirs."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from importlib import import_module
+from pathlib import Path
+
+from ..kubernetes.api import Api
+from ..run import Machine, Run
+
+_RESTARTS = "service restarts"
+
+
+@dataclass(frozen=True)
+class NodeState:
+    """What a node says of itself. Versions are by the variable that sets them, such as `k3s_version`."""
+
+    error: str = ""  # Why it did not answer.
+    versions: Mapping[str, str] = field(default_factory=dict)  # What it runs; none if it has not joined.
+    wanted: Mapping[str, str] = field(default_factory=dict)  # What `upgrade` would take it to.
+    restart: Sequence[str] = ()  # Why it needs `Steps.restart`.
+    expires: datetime | None = None  # When its own certificates end, if they do not renew themselves.
+
+    @property
+    def upgrades(self) -> dict[str, tuple[str, str]]:
+        """The running and the wanted version, wherever they differ."""
+        return {
+            name: (now, self.wanted[name]) for name, now in self.versions.items() if self.wanted.get(name, now) != now
+        }
+
+
+class Steps(ABC):
+    """Found as `STEPS` in `distributions/NAME/steps.py`, and made anew for each task.
+
+    Any step may be repeated after a killed run. A step returns once its node is back, or raises KilnError.
+    """
+
+    has_etcd = True  # False with an external datastore: no quorum to keep, and no snapshots.
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.timeout: int = run.cluster.settings["cluster_ready_timeout"]
+
+    @abstractmethod
+    def connect(self) -> Api:
+        """An administrator's client. It must not rely on the state folder's kubeconfig."""
+
+    @abstractmethod
+    def observe(self, machines: Sequence[Machine]) -> dict[str, NodeState]:
+        """Ask running members, all at once and without waiting for those that are down. Changes nothing."""
+
+    @abstractmethod
+    def etcd_members(self, api: Api) -> list[str]:
+        """The hostnames of etcd's voting members."""
+
+    @abstractmethod
+    def has_cni(self) -> bool:
+        """False where the user brings the CNI, so that a new node need only register."""
+
+    @abstractmethod
+    def diagnose(self, machine: Machine) -> str:
+        """The tail of the node's log, for an error message; empty if it cannot be had."""
+
+    def prepare(self, verb: str, machines: Sequence[Machine]) -> None:  # noqa: B027
+        """Fetch and check whatever `upgrade` or `replace` will need, before any node is touched."""
+
+    @abstractmethod
+    def restart(self, machine: Machine) -> None:
+        """Make the stored configuration take effect."""
+
+    @abstractmethod
+    def upgrade(self, machine: Machine) -> None:
+        """Take a drained node to its wanted versions. Workers of one batch are given to it in threads."""
+
+    @abstractmethod
+    def leave(self, api: Api, machine: Machine) -> None:
+        """Take a drained or dead node out of etcd, for good. Its Node is deleted afterwards, if it is still there."""
+
+    @abstractmethod
+    def join(self, api: Api, machine: Machine) -> None:
+        """Bring a rebuilt node into the cluster, at the versions that the cluster runs. It never founds one."""
+
+    def conclude(self, verb: str) -> None:  # noqa: B027
+        """Called after the last node, to do what is cluster-wide and to `run.remember` new versions."""
+
+    @abstractmethod
+    def snapshot(self, server: Machine, into: Path) -> None:
+        """Fetch an etcd snapshot from a healthy server."""
+
+    def backup_secrets(self) -> dict[str, str]:
+        """What a restore needs beyond the secrets file, by the variable that gives it."""
+        return {}
+
+    def check_backup(self, facts: Mapping[str, str]) -> None:  # noqa: B027
+        """Refuse a backup whose record, `facts`, does not fit the inventory. No VM has been touched yet."""
+
+    @abstractmethod
+    def restore(self, snapshot: Path) -> None:
+        """Found the cluster anew from a snapshot, whatever the nodes hold. The record's facts are the backup's.
+
+        Every control-plane VM is running. The distribution's role runs next, and joins the other nodes.
+        """
+
+
+def steps_for(run: Run) -> Steps | None:
+    """None where there is no Kubernetes."""
+    if run.cluster.distribution == "none":
+        return None
+    steps: type[Steps] = import_module(f"..distributions.{run.cluster.distribution}.steps", __package__).STEPS
+    return steps(run)
+
+
+def service_restarts(run: Run) -> dict[str, list[str]]:
+    """Why machines need `Steps.restart`, by name. A distribution's role fills it in; site.yml reports or rolls it."""
+    restarts: dict[str, list[str]] = run.memo.setdefault(_RESTARTS, {})
+    return restarts

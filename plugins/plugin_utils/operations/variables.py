@@ -1,0 +1,40 @@
+"""The variables of the operations on a running cluster."""
+
+from __future__ import annotations
+
+from ..inventory import values
+from ..inventory.variable import Scope, Variable
+
+_DAY = 86400
+
+VARIABLES = (
+    Variable(
+        "cluster_ready_timeout",
+        Scope.CLUSTER,
+        values.integer(1, _DAY),
+        "Seconds that Kubernetes gets for each stage of coming up, on one node or on all that start together.",
+        default=600,
+    ),
+    Variable(
+        "cluster_drain_timeout",
+        Scope.CLUSTER,
+        values.integer(1, _DAY),
+        "Seconds that a node's pods get to leave it.",
+        default=300,
+    ),
+    Variable(
+        "cluster_upgrade_batch",
+        Scope.CLUSTER,
+        values.integer(1, 1000),
+        "How many workers `upgrade` takes at once.",
+        default=1,
+    ),
+    Variable(
+        "cluster_backup",
+        Scope.CLUSTER,
+        values.path,
+        "The backup that `restore` reads.",
+        default_doc="the newest in the state folder",
+    ),
+    Variable("cluster_status_file", Scope.CLUSTER, values.path, "A file to which `status` also writes JSON."),
+)

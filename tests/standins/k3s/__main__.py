@@ -1,0 +1,66 @@
+"""The command line: `server`, `agent` and `etcd-snapshot save`."""
+
+import os
+import signal
+import socket
+import sys
+import time
+
+from tests.standins.k3s.agent import Agent
+from tests.standins.k3s.config import Config, Fatal, log
+from tests.standins.k3s.server import Server
+from tests.standins.kubernetes.process import Daemon
+
+
+def parse_flags(arguments):
+    pairs = [argument.removeprefix("--").partition("=") for argument in arguments]
+    return {name: value if equals else "true" for name, equals, value in pairs}
+
+
+def notify_ready():
+    address = os.environ.get("NOTIFY_SOCKET")
+    if address:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+            systemd.sendto(b"READY=1\n", address.replace("@", "\0", 1))
+
+
+def run_server(config):
+    server = Server(config)
+    try:
+        if config.enabled("cluster-reset"):
+            server.reset()
+            return
+        server.start()
+        notify_ready()
+        while True:
+            time.sleep(0.5)
+            server.check()
+    finally:
+        server.stop()
+
+
+def main(arguments):
+    # etcd and the apiserver are part of the real k3s process, and so end with it.
+    Daemon.launcher = ("setpriv", "--pdeathsig=KILL")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    match arguments:
+        case ["server", *flags]:
+            run_server(Config("server", parse_flags(flags)))
+        case ["agent", *flags]:
+            config = Config("agent", parse_flags(flags))
+            Agent(config, config.text("server"), config.token()).start()
+            notify_ready()
+            signal.pause()
+        case ["etcd-snapshot", "save", *flags]:
+            options = parse_flags(flags)
+            Server(Config("server")).save_snapshot(options.get("name", "on-demand"), options.get("dir"))
+        case _:
+            raise Fatal(f"No help topic for {arguments}")
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1:])
+    except Fatal as error:
+        log(error, "fatal")
+        sys.exit(1)

@@ -1,0 +1,140 @@
+"""config.yaml and its drop-ins, read as k3s reads them, and held to k3s's list of flags."""
+
+import hashlib
+import ipaddress
+import json
+import os
+import re
+import socket
+import sys
+from pathlib import Path
+
+import yaml
+
+ETC = Path("/etc/rancher/k3s")
+CRITICAL = {
+    "cluster-cidr": "10.42.0.0/16",
+    "cluster-dns": "",
+    "cluster-domain": "cluster.local",
+    "service-cidr": "10.43.0.0/16",
+    "disable-cloud-controller": "false",
+    "disable-helm-controller": "false",
+    "disable-network-policy": "false",
+    "secrets-encryption": "false",
+    "secrets-encryption-provider": "aescbc",
+    "embedded-registry": "false",
+    "flannel-backend": "vxlan",
+    "flannel-ipv6-masq": "false",
+    "flannel-external-ip": "false",
+    "egress-selector-mode": "agent",
+    "supervisor-metrics": "false",
+}
+KUBELET_DOMAINS = ("kubelet.kubernetes.io", "node.kubernetes.io", "topology.kubernetes.io")
+
+
+class Fatal(Exception):
+    """k3s logs this and exits."""
+
+
+def log(message, level="info"):
+    print(f"level={level} msg={json.dumps(str(message))}", file=sys.stderr, flush=True)
+
+
+class Token:
+    """A password, or K10<CA hash>::<user>:<password>."""
+
+    def __init__(self, text):
+        if re.fullmatch(r"[a-z0-9]{6}\.[a-z0-9]{16}", text):
+            raise Fatal("failed to normalize server token; must be in format K10<CA-HASH>::<USERNAME>:<PASSWORD>")
+        secure = re.fullmatch(r"K10([0-9a-f]{64})::([^:]+):(.+)", text)
+        self.ca_hash, self.user, self.password = secure.groups() if secure else (None, None, text)
+
+    def verify(self, ca_cert):
+        if self.ca_hash and self.ca_hash != hashlib.sha256(ca_cert.encode()).hexdigest():
+            raise Fatal("token CA hash does not match the Cluster CA certificate hash")
+
+
+class Config:
+    def __init__(self, role, flags=None, folder=ETC):
+        self.values = {}
+        for path in [folder / "config.yaml", *sorted(folder.glob("config.yaml.d/*.yaml"))]:
+            if path.exists():
+                self._merge(yaml.safe_load(path.read_text()) or {})
+        self._merge(flags or {})
+        self._check_flags(role)
+        self._check_labels()
+        self._check_families(role)
+        if (folder / "registries.yaml").exists():
+            unknown = set(yaml.safe_load((folder / "registries.yaml").read_text())) - {"mirrors", "configs", "auths"}
+            if unknown:
+                raise Fatal(f"registries.yaml: unknown keys {sorted(unknown)}")
+
+    def _merge(self, values):
+        for key, value in values.items():
+            items = [_text(item) for item in (value if isinstance(value, list) else [value])]
+            self.values[key.rstrip("+")] = (self.values.get(key[:-1], []) if key.endswith("+") else []) + items
+
+    def text(self, key, default=""):
+        return ",".join(self.values.get(key, [])) or default
+
+    def items(self, key):
+        return [item for item in self.text(key).split(",") if item]
+
+    def enabled(self, key):
+        return self.text(key) == "true"
+
+    def token(self, key="token"):
+        file = self.text(f"{key}-file")
+        text = Path(file).read_text().strip() if file else self.text(key)
+        return Token(text) if text else None
+
+    @property
+    def data_dir(self):
+        return Path(self.text("data-dir", "/var/lib/rancher/k3s"))
+
+    @property
+    def node_name(self):
+        return self.text("node-name", socket.gethostname()).lower()
+
+    @property
+    def addresses(self):
+        if not self.items("node-ip"):
+            raise Fatal("no default routes found in /proc/net/route; set node-ip")
+        return self.items("node-ip")
+
+    @property
+    def critical(self):
+        values = {key: self.text(key, default) for key, default in CRITICAL.items()}
+        return values | {"disable-servicelb": "servicelb" in self.items("disable")}
+
+    def _check_flags(self, role):
+        """Stricter than a real server, which only warns of a key that it does not know."""
+        folder = os.environ.get("KILN_CONTRACTS")
+        if not folder:
+            log("KILN_CONTRACTS is not set, so keys are not checked against k3s's flags", "warning")
+            return
+        contract = json.loads(Path(folder, "k3s-flags.json").read_text())
+        for key, values in self.values.items():
+            kind = contract[role].get(contract["aliases"][role].get(key, key))
+            if kind is None:
+                raise Fatal(f"flag provided but not defined: -{key}")
+            pattern = {"bool": "true|false", "int": r"-?\d+"}.get(kind)
+            if pattern and not re.fullmatch(pattern, ",".join(values)):
+                raise Fatal(f"invalid value {values} for flag -{key}")
+
+    def _check_labels(self):
+        for label in self.items("node-label"):
+            domain = label.partition("/")[0] if "/" in label else ""
+            if domain.endswith(("kubernetes.io", "k8s.io")) and not domain.endswith(KUBELET_DOMAINS):
+                raise Fatal(f"unknown 'kubernetes.io' or 'k8s.io' labels specified with --node-labels: [{label}]")
+
+    def _check_families(self, role):
+        def families(key):
+            return [ipaddress.ip_interface(item).version for item in self.items(key)] or [4]
+
+        if role == "server" and not families("cluster-cidr") == families("service-cidr") == families("node-ip"):
+            raise Fatal("cluster-cidr, service-cidr and node-ip must share the same IP versions")
+
+
+def _text(value):
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,177 @@
+"""`k3s server`: found, join or resume a cluster, and reset one from a snapshot."""
+
+import base64
+import hashlib
+import json
+import secrets
+import shutil
+import time
+from pathlib import Path
+
+import yaml
+
+from tests.standins.k3s.agent import Agent, persist, supervisor_client, write
+from tests.standins.k3s.config import ETC, Fatal, Token, log
+from tests.standins.k3s.controllers import ETCD_ROLE, Manifests, NodeRemoval
+from tests.standins.k3s.kube_vip import KubeVip
+from tests.standins.k3s.supervisor import Supervisor
+from tests.standins.kubernetes.apiserver import ApiServer
+from tests.standins.kubernetes.etcd import Etcd, EtcdMember
+from tests.standins.kubernetes.kubelet import NODES, Controllers
+from tests.standins.kubernetes.pki import Authority, new_key
+
+
+class Server:
+    def __init__(self, config):
+        self.config = config
+        self.folder = config.data_dir / "server"
+        self.tombstone = self.folder / "db/etcd/tombstone"
+        saved = self.folder / "token"
+        self.token = config.token() or Token(saved.read_text().strip() if saved.exists() else secrets.token_hex(16))
+        self.member = self.api = self.vip = None
+
+    def start(self):
+        self._open_datastore()
+        self._load_bootstrap()
+        self.api = ApiServer(
+            self.folder / "apiserver",
+            "127.0.0.1",
+            self.etcd.url,
+            ca=self.server_ca,
+            client_ca=self.client_ca,
+            service_account_key=self.bootstrap["service.key"],
+            port=6444,
+        )
+        self.api.start()
+        url = f"https://127.0.0.1:{Supervisor(self).server_address[1]}"
+        self._write_kubeconfig(url)
+        labels = {"node-role.kubernetes.io/control-plane": "true"} | ({ETCD_ROLE: "true"} if self.member else {})
+        Agent(self.config, url, self.token, labels).start()
+        if self.member:
+            annotations = {"etcd.k3s.cattle.io/node-name": self.member.name}
+            node = f"{NODES}/{self.config.node_name}"
+            persist(lambda: self.api.admin.patch(node, {"metadata": {"annotations": annotations}}))
+        self.vip = KubeVip(self.api.admin, self.config).start()
+        for loop in (Controllers(self.api.admin), NodeRemoval(self), Manifests(self.folder / "manifests")):
+            loop.start()
+
+    def check(self):
+        if self.member and self.member.was_removed:
+            self.tombstone.touch()
+            raise Fatal("this node has been removed from the cluster, please restart k3s to rejoin the cluster")
+        for daemon in filter(None, (self.member, self.api)):
+            if not daemon.running:
+                raise Fatal(f"{type(daemon).__name__} exited: {daemon.log()[-500:]}")
+
+    def stop(self):
+        for part in filter(None, (self.vip, self.api, self.member)):
+            part.stop()
+
+    def reset(self):
+        if self.config.text("server"):
+            raise Fatal("cannot perform cluster-reset while server URL is set - remove server from configuration")
+        snapshot = Path(self.config.text("cluster-reset-restore-path"))
+        if not snapshot.is_file():
+            raise Fatal(f"etcd: snapshot path does not exist: {snapshot}")
+        self._choose_member()
+        self.member.restore(snapshot)
+        self.member.start()
+        self.member.wait_for_quorum()
+        self._load_bootstrap()
+        log("Managed etcd cluster membership has been reset, restart without --cluster-reset flag now.")
+
+    def save_snapshot(self, name, folder):
+        if self.config.text("datastore-endpoint"):
+            raise Fatal("etcd datastore disabled")
+        folder = Path(folder or self.config.text("etcd-snapshot-dir") or self.folder / "db/snapshots")
+        folder.mkdir(parents=True, exist_ok=True)
+        path = folder / f"{name}-{self.config.node_name}-{int(time.time())}"
+        EtcdMember("", self.config.addresses[0], self.folder / "db/etcd").snapshot(path)
+        log(f"Snapshot {path.name} saved.")
+
+    def _choose_member(self):
+        file = self.folder / "db/name"
+        if not file.exists():
+            write(file, f"{self.config.node_name}-{secrets.token_hex(4)}")
+        self.member = EtcdMember(file.read_text(), self.config.addresses[0], self.folder / "db/etcd")
+        self.etcd = self.member.api
+
+    def _open_datastore(self):
+        if self.config.text("datastore-endpoint"):
+            self.etcd = Etcd(self.config.items("datastore-endpoint")[0])
+            return
+        if self.tombstone.exists():
+            if not self.config.text("server"):
+                raise Fatal("tombstone file has been detected but --server is empty: backup and delete the db folder")
+            shutil.rmtree(self.folder / "db")
+        self._choose_member()
+        if not self.member.has_data and self.config.text("server"):
+            self._join()
+        elif self.member.has_data or self.config.enabled("cluster-init"):
+            self.member.start()
+        else:
+            raise Fatal("without cluster-init or server, k3s would make a SQLite cluster, which the stand-in lacks")
+        try:
+            self.member.wait_for_quorum(timeout=3600)
+        except RuntimeError:
+            self.check()
+            raise
+
+    def _join(self):
+        peer, _ = persist(lambda: supervisor_client(self.config.text("server"), self.token, "server"))
+        theirs = persist(lambda: peer.get("/v1-k3s/config"))
+        differing = [key for key, value in self.config.critical.items() if theirs[key] != value]
+        if differing:
+            raise Fatal(f"critical configuration value mismatch between servers: {differing}")
+        started = [member for member in persist(lambda: peer.get("/db/info"))["members"] if member.get("clientURLs")]
+        if any(member["name"].rpartition("-")[0] == self.config.node_name for member in started):
+            raise Fatal("etcd cluster join failed: duplicate node name found, please use a unique name for this node")
+        voters = [member["clientURLs"][0] for member in started if not member.get("isLearner")]
+        self.member.join(persist(lambda: _answering(voters)), timeout=3600)
+
+    def _load_bootstrap(self):
+        """The cluster's keys live in the datastore, under the token."""
+        key = "/bootstrap/" + hashlib.sha256(self.token.password.encode()).hexdigest()[:12]
+        stored = persist(lambda: self.etcd.values("/bootstrap/"))
+        if stored and key not in stored:
+            raise Fatal("bootstrap data already found and encrypted with different token")
+        if not stored:
+            files = {"service.key": new_key()}
+            for name in ("server-ca", "client-ca"):
+                authority = Authority.create(f"k3s-{name}@{int(time.time())}")
+                files |= {f"{name}.crt": authority.cert, f"{name}.key": authority.key}
+            stored[key] = json.dumps(files)
+            self.etcd.put(key, stored[key])
+        self.bootstrap = json.loads(stored[key])
+        for name, text in self.bootstrap.items():
+            write(self.folder / "tls" / name, text)
+        self.server_ca, self.client_ca = (
+            Authority(self.bootstrap[f"{name}.crt"], self.bootstrap[f"{name}.key"])
+            for name in ("server-ca", "client-ca")
+        )
+        ca_hash = hashlib.sha256(self.server_ca.cert.encode()).hexdigest()
+        write(self.folder / "token", f"K10{ca_hash}::server:{self.token.password}\n")
+
+    def _write_kubeconfig(self, url):
+        def data(text):
+            return base64.b64encode(text.encode()).decode()
+
+        admin = self.client_ca.issue("system:admin", ["system:masters"])
+        write(self.folder / "tls/client-admin.crt", admin.cert)
+        cluster = {"server": url, "certificate-authority-data": data(self.server_ca.cert)}
+        user = {"client-certificate-data": data(admin.cert), "client-key-data": data(admin.key)}
+        kubeconfig = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "default", "cluster": cluster}],
+            "users": [{"name": "default", "user": user}],
+            "contexts": [{"name": "default", "context": {"cluster": "default", "user": "default"}}],
+            "current-context": "default",
+        }
+        write(ETC / "k3s.yaml", yaml.safe_dump(kubeconfig))
+
+
+def _answering(urls):
+    url = secrets.choice(urls)
+    Etcd(url).members()
+    return url
