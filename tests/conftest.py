@@ -1,0 +1,33 @@
+"""Fixtures for every test. docs/testing.md describes the lab behind them."""
+
+import pytest
+from sandbox.hypervisor import Hypervisor
+from sandbox.namespace import Namespace
+
+from tests.lab import images
+
+
+@pytest.fixture(scope="module")
+def namespace():
+    """An empty network namespace, shared by the tests of a file."""
+    with Namespace() as namespace:
+        yield namespace
+
+
+@pytest.fixture(scope="module")
+def hypervisor():
+    """A private libvirtd, shared by the tests of a file."""
+    with Hypervisor() as hypervisor:
+        yield hypervisor
+
+
+@pytest.fixture
+def fresh_hypervisor():
+    """An empty private libvirtd for one test."""
+    with Hypervisor() as hypervisor:
+        yield hypervisor
+
+
+@pytest.fixture(scope="session")
+def idle_image():
+    return images.idle_image()
