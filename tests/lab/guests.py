@@ -102,7 +102,7 @@ class Guests:
 
 
 def plug_in(machine, namespace):
-    """Give a guest's namespace the VM's NICs as eth0, eth1 and so on, still down. Return a function that unplugs them."""
+    """Give a guest's namespace the VM's NICs as eth0, eth1 and so on, still down. Return what unplugs them."""
     ports = []
     for index, nic in enumerate(machine.nics):
         # Spanning tree would keep a new port closed for seconds.
