@@ -60,6 +60,7 @@ class Hypervisor(Namespace):
         (self.folder / "etc/libvirt/qemu.conf").write_text(QEMU_CONF)
         (self.folder / "etc/libvirt/libvirtd.conf").write_text(LIBVIRTD_CONF.format(group=self._group))
         (self.folder / "var/lib/libvirt/images").mkdir(mode=0o711, exist_ok=True)
+        (self.folder / "var/log/libvirt/qemu").mkdir(exist_ok=True)
         self.start_daemon()
 
     def _answers(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import fcntl
+import hashlib
 import os
 import secrets
 import shutil
@@ -175,6 +176,11 @@ class Namespace:
                 yield
             finally:
                 _setns(home.fileno())
+
+
+def name_for(purpose: str) -> str:
+    """A name for a lasting namespace, which differs from clone to clone."""
+    return f"{purpose}-{hashlib.sha256(bytes(INIT.resolve())).hexdigest()[:8]}"
 
 
 def _setns(descriptor: int) -> None:

@@ -14,9 +14,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
+from sandbox.commands import run
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(sys.executable).parent
+
+
+def copy_repository(target):
+    """Copy the work tree, less what git ignores."""
+    for name in run("git", "-c", "safe.directory=*", "ls-files", "-coz", "--exclude-standard", cwd=REPOSITORY).split(
+        "\0"
+    ):
+        if name and os.path.lexists(REPOSITORY / name):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(REPOSITORY / name, target / name, follow_symlinks=False)
+    return target
 
 
 @dataclass(frozen=True)
