@@ -45,7 +45,7 @@ class Api(ExitStack):
 
     def __init__(self, run: Run, credentials: Credentials, port: int = API_PORT) -> None:
         super().__init__()
-        # Those that are about to leave or restart are asked last.
+        # Those that are about to leave are asked last.
         running = [server for server in run.control_plane if server.running and server.address]
         self.servers = sorted(running, key=lambda server: server.leaving)
         self._port = port

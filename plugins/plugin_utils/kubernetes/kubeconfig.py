@@ -76,7 +76,7 @@ def converge_kubeconfig(run: Run, authority: Authority, urls: Sequence[str]) -> 
     """Write the kubeconfig unless it is good as it is, with any of `urls`. Says whether that is a change."""
     current = Kubeconfig.parse(run.state.read(KUBECONFIG))
     url = current.url if current and current.url in urls else urls[0]
-    wanted = Kubeconfig(url, authority.keep_or_renew(current and current.credentials))
+    wanted = Kubeconfig(url, authority.keep_or_renew(current.credentials if current else None))
     _suggest_kubectl(run)
     return wanted != current and run.state.write(KUBECONFIG, wanted.dumps(run.cluster.name), check_mode=run.check_mode)
 

@@ -35,9 +35,8 @@ class Lease:
             self._api.request_unless(HTTPStatus.NOT_FOUND, "DELETE", _PATH)
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def kept(self) -> Iterator[None]:
         """Keeps it renewed. It is given up if the block fails, and else stays for the operation's next task."""
-        self.take()
         done = threading.Event()
         renewer = threading.Thread(target=self._renew_until, args=(done,), daemon=True)
         renewer.start()

@@ -40,6 +40,7 @@ class Steps(ABC):
     """
 
     has_etcd = True  # False with an external datastore: no quorum to keep, and no snapshots.
+    cluster_wide: frozenset[str] = frozenset()  # The versions that `conclude` upgrades, with no node drained for them.
 
     def __init__(self, run: Run) -> None:
         self.run = run

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -98,9 +99,7 @@ class Config:
 
     @property
     def addresses(self):
-        if not self.items("node-ip"):
-            raise Fatal("no default routes found in /proc/net/route; set node-ip")
-        return self.items("node-ip")
+        return self.items("node-ip") or [_default_address()]
 
     @property
     def critical(self):
@@ -134,6 +133,14 @@ class Config:
 
         if role == "server" and not families("cluster-cidr") == families("service-cidr") == families("node-ip"):
             raise Fatal("cluster-cidr, service-cidr and node-ip must share the same IP versions")
+
+
+def _default_address():
+    routes = json.loads(subprocess.check_output(["ip", "-json", "route", "show", "default"]))
+    if not routes:
+        raise Fatal("no default routes found in /proc/net/route")
+    (link,) = json.loads(subprocess.check_output(["ip", "-json", "-4", "address", "show", routes[0]["dev"]]))
+    return link["addr_info"][0]["local"]
 
 
 def _text(value):

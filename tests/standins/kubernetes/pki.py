@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 
@@ -95,5 +95,6 @@ def _builder(subject, issuer, key, days):
 
 
 def _sign(builder, key):
-    certificate = builder.sign(serialization.load_pem_private_key(key.encode(), None), hashes.SHA256())
+    signer = serialization.load_pem_private_key(key.encode(), None)
+    certificate = builder.sign(signer, None if isinstance(signer, ed25519.Ed25519PrivateKey) else hashes.SHA256())
     return certificate.public_bytes(serialization.Encoding.PEM).decode()

@@ -1,0 +1,31 @@
+"""Fetches an etcd snapshot into a backup."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils.errors import KilnError
+from ..plugin_utils.action import Outcome, RunAction, say
+from ..plugin_utils.operations.backup import take_backup
+from ..plugin_utils.operations.rolling import member_steps
+from ..plugin_utils.run import Run
+from ..plugin_utils.state.folder import BACKUPS
+
+_PATIENCE = 60
+
+
+class ActionModule(RunAction):
+    def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
+        steps = member_steps(run)
+        if steps is None:
+            raise KilnError(f"cluster {run.cluster.name} has no Kubernetes to back up; run site.yml first")
+        if not steps.has_etcd:
+            raise KilnError("the cluster's data is in an external datastore; back that up with its own tools")
+        with steps.connect() as api:
+            server = api.wait_until_ready(min(steps.timeout, _PATIENCE))[0]
+        if run.check_mode:
+            say(
+                f"These steps would be taken:\n  1. fetch a snapshot from {server.name} into {run.state.path / BACKUPS}"
+            )
+            return Outcome(changed=True)
+        return Outcome(changed=True, values={"file": str(take_backup(run, steps, server))})

@@ -1,0 +1,33 @@
+"""Founds the k3s cluster, or converges its nodes."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from ..module_utils.changes import Change, as_diff
+from ..module_utils.errors import KilnError
+from ..plugin_utils.action import Outcome, RunAction, say
+from ..plugin_utils.distributions.k3s.convergence import Convergence
+from ..plugin_utils.distributions.k3s.founding import found
+from ..plugin_utils.distributions.k3s.steps import K3sSteps
+from ..plugin_utils.run import Run
+
+
+class ActionModule(RunAction):
+    OPTIONS: ClassVar = {"step": {"type": "str", "required": True, "choices": ["found", "converge"]}}
+
+    def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
+        steps = K3sSteps(run)
+        try:
+            if options["step"] == "found":
+                found(steps.installer)
+            else:
+                Convergence(steps).converge()
+        except KilnError as error:
+            run.failures.append(f"k3s: {error}")
+        return self._report({name: changes for name, changes in steps.installer.changes.items() if changes})
+
+    def _report(self, changes: dict[str, list[Change]]) -> Outcome:
+        if changes and not self._task.diff:
+            say("\n".join(f"  {name}: {change}" for name, listed in changes.items() for change in listed))
+        return Outcome(changed=bool(changes), diff=[as_diff(name, listed) for name, listed in changes.items()])

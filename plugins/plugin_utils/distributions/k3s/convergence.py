@@ -1,0 +1,182 @@
+"""Brings all selected members of a founded cluster to what the inventory wants, restarting none that serves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from urllib.parse import urlsplit
+
+from ....module_utils.changes import Change, creation, deletion
+from ....module_utils.errors import KilnError
+from ...inventory.problems import name_some
+from ...inventory.specs import Role
+from ...kubernetes.api import Api
+from ...kubernetes.kubeconfig import converge_kubeconfig, endpoint_url
+from ...kubernetes.nodes import Node, heartbeats, list_nodes, wait_for_nodes
+from ...nodes.waiting import for_each, wait_for
+from ...operations.quorum import Quorum
+from ...operations.steps import service_restarts
+from ...run import Machine
+from . import identity, membership, releases
+from .config import api_port
+from .fleet import is_wanted
+from .shell import Shell
+from .steps import K3sSteps
+
+
+class Convergence:
+    """A node that fails is reported in `run.failures` and left out of the later stages."""
+
+    def __init__(self, steps: K3sSteps) -> None:
+        self.steps = steps
+        self.run, self.fleet, self.installer = steps.run, steps.fleet, steps.installer
+        self.changes = self.installer.changes
+        self.nodes = [machine for machine in self.run.members if machine.awaited and not machine.error]
+        self.ready: list[Machine] = []
+        self.vip_url: str | None = None
+
+    @property
+    def servers(self) -> list[Machine]:
+        return [machine for machine in self.nodes if machine.role is Role.CONTROL_PLANE]
+
+    def converge(self) -> None:
+        if self.run.check_mode:
+            self._predict_new_nodes()
+        if not self.nodes or not self.run.record.founded:
+            return
+        if not any(server.running for server in self.run.control_plane):
+            self.run.notes.append("No control-plane node is running, so k3s was left as it is.")
+            return
+        self._look()
+        self.authority, self.version = self.fleet.authority, self.fleet.version
+        idle = [machine for machine in self.nodes if not self._serves(machine)]
+        # All together, because none comes up without a quorum.
+        self._each("starting servers", [m for m in self.servers if m in idle and self.fleet.has_joined(m)], self._bring)
+        if self.run.check_mode and not any(map(self._serves, self.fleet.holders)):
+            return
+        with self.fleet.connect() as api:
+            self._wait_for_api(api)
+            self._converge_members(api, idle)
+        self._report_versions()
+
+    def _converge_members(self, api: Api, idle: list[Machine]) -> None:
+        before = heartbeats(api) if idle else {}
+        self._join_servers(api)
+        self._each("configuring servers", self.servers, self._bring)
+        self._find_vip(api)
+        self._each("joining agents", [machine for machine in self.nodes if machine.role is Role.WORKER], self._bring)
+        self._write_kubeconfig()
+        registered = list_nodes(api)
+        if not self.run.check_mode:
+            lost = [machine for machine in self.nodes if machine not in idle and machine.hostname not in registered]
+            self._each("registering nodes", [m for m in lost if m.role is Role.WORKER], self._register)
+            since = {machine.hostname: before.get(machine.hostname, "") for machine in idle}
+            registered = self._wait_for_nodes(api, since)
+        present = [machine for machine in self.nodes if machine.hostname in registered]
+        self._each("labelling nodes", present, lambda m: self.installer.label(api, m, registered[m.hostname]))
+
+    def _predict_new_nodes(self) -> None:
+        for machine in filter(is_wanted, self.run.members):
+            if not machine.exists or not self.run.record.founded:
+                self.changes[machine.name].append(creation("k3s", "installed and started"))
+
+    def _look(self) -> None:
+        servers = [m for m in self.fleet.existing_servers if m not in self.nodes]
+        self.fleet.look([*self.nodes, *servers])
+        self._drop({m.name: self.fleet.errors[m.name] for m in self.nodes if m.name in self.fleet.errors})
+
+    def _serves(self, machine: Machine) -> bool:
+        return self.fleet.has_joined(machine) and self.fleet.seen[machine.name].active
+
+    def _bring(self, machine: Machine) -> None:
+        url = membership.join_url(self.fleet, machine, self.ready, self.vip_url)
+        self.installer.converge(machine, version=self.version, server_url=url, server_ca=self.authority.server_ca)
+
+    def _wait_for_api(self, api: Api) -> None:
+        try:
+            self.ready = api.wait_until_ready(self.steps.timeout)
+        except KilnError as error:
+            advice = "If most servers are gone for good, use restore."
+            raise KilnError(f"{error}\n{advice}\n{self.steps.diagnose(self.fleet.holders[0])}") from None
+
+    def _join_servers(self, api: Api) -> None:
+        """One at a time, as etcd takes them. First go the members that they were before they lost their data."""
+        new = [server for server in self.servers if not self.fleet.has_joined(server)]
+        registered = list_nodes(api) if new else {}
+        for server in new:
+            if server.hostname in registered:
+                self._each("removing a lost server's old self", [server], lambda lost: self._forget(api, lost))
+        for server in new:
+            if server in self.nodes and not self._each(
+                f"joining {server.name}", [server], lambda m: self._join(api, m)
+            ):
+                self._drop({m.name: f"not joined, since {server.name} could not" for m in new[new.index(server) + 1 :]})
+                break
+
+    def _forget(self, api: Api, server: Machine) -> None:
+        Quorum.observe(self.run, self.steps, api).allow_removal(server.hostname)
+        self.changes[server.name].append(deletion("its former Node and etcd member"))
+        if not self.run.check_mode:
+            membership.forget(self.fleet, api, server)
+
+    def _join(self, api: Api, server: Machine) -> None:
+        quorum = Quorum.observe(self.run, self.steps, api).without(server.hostname)
+        if self.steps.has_etcd and quorum.down and not self.run.check_mode:
+            raise KilnError(f"etcd takes no new member while one is down: {quorum.describe_down(server.hostname)}")
+        self._bring(server)
+        if not self.run.check_mode:
+            wait_for(f"the API of {server.name}", lambda: api.check_ready(server), timeout=self.steps.timeout)
+            api.servers = [*(other for other in api.servers if other is not server), server]
+            self.ready.append(server)
+
+    def _find_vip(self, api: Api) -> None:
+        """A VIP that is new to a running cluster is not in its certificates until the servers have restarted."""
+        restarts = service_restarts(self.run)
+        if self.run.check_mode or not self.servers or any(restarts.get(server.name) for server in self.servers):
+            self.vip_url = membership.answering_vip(self.fleet, api, timeout=0)
+            return
+        try:
+            self.vip_url = membership.wait_for_vip(self.fleet, api, self.steps.timeout)
+        except KilnError as error:
+            self.run.failures.append(f"cluster_vip: {error}. See: kubectl -n kube-system logs daemonset/kube-vip")
+
+    def _write_kubeconfig(self) -> None:
+        cluster = self.run.cluster
+        endpoint = endpoint_url(cluster, api_port(self.run.inventory))
+        urls = [self.fleet.url(server) for server in sorted(self.ready, key=lambda server: server.leaving)]
+        urls = urls[: sum(not server.leaving for server in self.ready) or 1]
+        if endpoint and (self.vip_url or urlsplit(endpoint).hostname != cluster.vip):
+            urls = [endpoint]
+        elif endpoint:
+            urls.append(endpoint)
+        if converge_kubeconfig(self.run, self.authority, urls):
+            self.changes[cluster.name].append(Change("kubeconfig", "absent or stale", f"for {urls[0]}"))
+
+    def _register(self, machine: Machine) -> None:
+        """A kubelet whose Node was deleted registers again only when it starts."""
+        self.changes[machine.name].append(creation("Node"))
+        Shell(self.run, machine).restart()
+
+    def _wait_for_nodes(self, api: Api, since: dict[str, str]) -> dict[str, Node]:
+        registered, errors = wait_for_nodes(
+            api, self.nodes, ready=self.steps.has_cni(), timeout=self.steps.timeout, since=since
+        )
+        self._drop({name: f"{why}\n{self.steps.diagnose(self.run.machines[name])}" for name, why in errors.items()})
+        return registered
+
+    def _report_versions(self) -> None:
+        if len(self.fleet.holders) == len(self.fleet.existing_servers):
+            self.run.remember(facts={identity.VERSION: self.version})
+        wanted = releases.inventory_version(self.run) or self.version
+        versions = {m.name: self.fleet.seen[m.name].version for m in self.nodes if self.fleet.has_joined(m)}
+        for version in sorted(set(versions.values()) - {wanted}):
+            names = name_some(name for name in versions if versions[name] == version)
+            self.run.notes.append(f"{names}: k3s_version: {version} -> {wanted}; run kiln.cluster.upgrade")
+
+    def _each(self, stage: str, machines: Sequence[Machine], work: Callable[[Machine], None]) -> bool:
+        _, errors = for_each(stage, machines, work)
+        self._drop(errors)
+        return not errors
+
+    def _drop(self, errors: dict[str, str]) -> None:
+        self.run.failures += [f"{name}: k3s: {error}" for name, error in errors.items()]
+        self.nodes = [machine for machine in self.nodes if machine.name not in errors]

@@ -1,0 +1,45 @@
+"""k3s, as the core sees it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ....module_utils.errors import KilnError
+from ...inventory.problems import Problems
+from ...inventory.specs import Inventory
+from ..base import Distribution
+from .variables import VARIABLES
+
+if TYPE_CHECKING:
+    from ...run import Run
+
+
+class K3s(Distribution):
+    """Every run loads this file, whatever its distribution, so the rest is imported where it is needed."""
+
+    variables = VARIABLES
+
+    def check(self, inventory: Inventory, problems: Problems) -> None:
+        from .checks import check
+
+        check(inventory, problems)
+
+    def prepare(self, run: Run, problems: Problems) -> None:
+        if run.operation not in ("site", "replace") or all(node.state != "running" for node in run.inventory.members):
+            return
+        from . import identity, releases
+        from .fleet import is_wanted
+
+        for variable, message in identity.refusals(run, run.record.facts) if run.record.founded else ():
+            problems.add(run.cluster.name, variable, message)
+        try:
+            releases.inventory_version(run)
+            if not run.record.founded and not run.check_mode:
+                for machine in filter(is_wanted, run.members):
+                    spec = run.inventory.nodes[machine.name]
+                    releases.fetch_release(run, spec, releases.founding_version(run), machine.arch)
+        except KilnError as error:
+            problems.add(run.cluster.name, identity.VERSION, str(error))
+
+
+DISTRIBUTION = K3s()

@@ -1,0 +1,108 @@
+"""The nodes of a k3s cluster as last seen, and what follows from that for the whole cluster."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ....module_utils.errors import KilnError
+from ...kubernetes.api import Api, describe_errors
+from ...kubernetes.credentials import Authority
+from ...kubernetes.kubeconfig import api_url
+from ...nodes.waiting import for_each
+from ...operations.versions import version_key
+from ...run import Machine, Run
+from . import identity
+from .config import api_port, has_etcd
+from .probe import Seen
+from .shell import Shell
+
+
+def is_wanted(machine: Machine) -> bool:
+    """Whether it is awaited, or will be once its VM runs."""
+    return machine.spec is not None and replace(machine, running=machine.spec.state == "running").awaited
+
+
+class Fleet:
+    """What it has seen stays with the run, so that a later task need not ask again."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.seen: dict[str, Seen] = run.memo.setdefault("k3s seen", {})
+        self.errors: dict[str, str] = run.memo.setdefault("k3s errors", {})
+
+    def look(self, machines: Sequence[Machine]) -> None:
+        _, errors = for_each("asking the nodes", machines, self.look_at)
+        for name, error in errors.items():
+            self.seen.pop(name, None)
+            self.errors[name] = error
+
+    def look_at(self, machine: Machine) -> Seen:
+        if not machine.running:
+            raise KilnError("its VM is not running")
+        if machine.error:
+            raise KilnError(machine.error.partition("\n")[0])
+        seen = self.seen[machine.name] = Shell(self.run, machine).probe()
+        self.errors.pop(machine.name, None)
+        return seen
+
+    def has_joined(self, machine: Machine) -> bool:
+        seen = self.seen.get(machine.name)
+        return seen is not None and seen.has_joined(has_etcd=has_etcd(self.run.inventory))
+
+    @property
+    def existing_servers(self) -> list[Machine]:
+        """Every control-plane VM, in the inventory or not."""
+        return [server for server in self.run.control_plane if server.exists]
+
+    @property
+    def holders(self) -> list[Machine]:
+        """The servers that have answered that they belong to a cluster."""
+        self.look([m for m in self.existing_servers if m.name not in self.seen and m.name not in self.errors])
+        return [server for server in self.existing_servers if self.has_joined(server)]
+
+    @property
+    def authority(self) -> Authority:
+        found = {server.name: authority for server in self.holders if (authority := self.seen[server.name].authority)}
+        if not found:
+            raise KilnError(self._why_no_cluster())
+        if len({authority.server_ca for authority in found.values()}) > 1:
+            raise KilnError(
+                f"{', '.join(found)} do not share one CA, so they are not one cluster, or its CA is being rotated;"
+                " finish that, or delete the VM of the server that does not belong"
+            )
+        return next(iter(found.values()))
+
+    @property
+    def version(self) -> str:
+        """What new nodes join at: the oldest server's, since no kubelet may be newer than an API server."""
+        running = filter(None, (self.seen[server.name].version for server in self.holders))
+        return min(running, key=version_key, default=self.run.record.facts.get(identity.VERSION, ""))
+
+    def url(self, server: Machine) -> str:
+        return api_url(server.address or "", api_port(self.run.inventory))
+
+    def connect(self) -> Api:
+        return Api(self.run, self.authority.issue(), api_port(self.run.inventory))
+
+    def etcd_members(self, api: Api, *, learners: bool = False) -> list[str]:
+        """By hostname, to which k3s adds a random suffix."""
+        login = base64.b64encode(f"server:{identity.server_password(self.run)}".encode()).decode()
+        members = api.request("GET", "/db/info", authorization=f"Basic {login}")["members"]
+        names = [member.get("name", "") for member in members if learners or not member.get("isLearner")]
+        return [name.rpartition("-")[0] for name in names]
+
+    def _why_no_cluster(self) -> str:
+        silent = {
+            server.name: self.errors[server.name] for server in self.existing_servers if server.name in self.errors
+        }
+        silent |= {name: f"the hypervisor did not answer ({why})" for name, why in self.run.unobserved.items()}
+        if silent:
+            return (
+                f"no server that holds the cluster answered, and Kiln founds no second one: {describe_errors(silent)}"
+            )
+        return (
+            "the cluster was founded, but no server holds its data any more, and Kiln founds no second one;"
+            " use restore to bring it back from a backup, or destroy to start again"
+        )

@@ -1,0 +1,128 @@
+"""Brings one node to what the inventory wants."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from ....module_utils.changes import Change
+from ....module_utils.errors import KilnError
+from ...inventory.specs import NodeSpec
+from ...kubernetes.api import Api
+from ...kubernetes.labels import converge_labels
+from ...kubernetes.nodes import Node
+from ...operations.steps import service_restarts
+from ...run import Machine
+from . import layout, releases
+from .files import join_file, wanted_files, wanted_taints
+from .fleet import Fleet
+from .plan import NodePlan, plan_node
+from .shell import Shell
+
+
+class Installer:
+    """Its methods may run for many nodes at once. In check mode they only add to `changes`."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self.run = fleet.run
+        self.changes: dict[str, list[Change]] = defaultdict(list)
+        self._fetching = threading.Lock()
+
+    def converge(self, machine: Machine, *, version: str, server_url: str | None, server_ca: str | None) -> None:
+        """Install, configure and start it if it is not serving; else store what differs, and restart nothing."""
+        plan = self.configure(machine, version=version, server_url=server_url, server_ca=server_ca, start=True)
+        if not self.run.check_mode and (plan.changes or not self.fleet.seen[machine.name].active):
+            if plan.start or not self.fleet.seen[machine.name].active:
+                Shell(self.run, machine).wait_until_active()
+            self.fleet.look_at(machine)
+
+    def configure(
+        self, machine: Machine, *, version: str, server_url: str | None, server_ca: str | None, start: bool
+    ) -> NodePlan:
+        seen, spec, shell = self.fleet.seen[machine.name], spec_of(machine), Shell(self.run, machine)
+        joined = self.fleet.has_joined(machine)
+        version = (seen.version if joined else "") or version
+        # A binary that never came up stays only for as long as the inventory asks for it.
+        upgrading = joined and seen.installed != version and seen.installed == releases.inventory_version(self.run)
+        version = seen.installed if upgrading else version
+        files = wanted_files(self.run, machine, spec, seen.binary)
+        files[layout.JOIN] = join_file(self.run, spec, server_url, server_ca)
+        images = self._images(machine, version)
+        plan = plan_node(
+            seen, joined=joined, version=version, files=files, images=images, digest=self.run.secrets.digest
+        )
+        self.changes[machine.name] += [change for change in plan.changes if change not in self.changes[machine.name]]
+        service_restarts(self.run)[machine.name] = plan.restart
+        if plan.changes and not self.run.check_mode:
+            if plan.install:
+                shell.install(self.binary(machine, version), seen.binary, version)
+            for path in plan.upload:
+                shell.upload(images[path](), path)
+            shell.configure(plan.write, plan.remove, start=start and plan.start)
+        return plan
+
+    def label(self, api: Api, machine: Machine, node: Node) -> None:
+        spec = spec_of(machine)
+        taints = wanted_taints(self.run, spec)
+        self.changes[machine.name] += converge_labels(api, node, spec.labels, taints, check_mode=self.run.check_mode)
+
+    def change_version(self, machine: Machine, version: str) -> None:
+        """Put another version's binary and images in place, for the next start."""
+        seen, shell = self.fleet.look_at(machine), Shell(self.run, machine)
+        images = self._images(machine, version)
+        for path in images.keys() - seen.images:
+            shell.upload(images[path](), path)
+        if seen.installed != version:
+            shell.install(self.binary(machine, version), seen.binary, version)
+        if surplus := seen.images - images.keys():
+            shell.configure({}, surplus, start=False)
+
+    def binary(self, machine: Machine, version: str) -> Path:
+        given: Path | None = spec_of(machine).settings["k3s_binary"]
+        with self._fetching:
+            if given is None:
+                return releases.release_binary(self.run, version, machine.arch)
+            if releases.inventory_version(self.run) == version:
+                return given
+            return self._borrow_binary(version, machine.arch)
+
+    def _borrow_binary(self, version: str, arch: str) -> Path:
+        """k3s_binary is already the next version, and a new node must join at the running one."""
+        file = self.run.scratch_dir / f"k3s-{version}-{arch}"
+        for server in self.fleet.existing_servers:
+            seen = self.fleet.seen.get(server.name)
+            if seen and not file.exists() and (seen.installed, server.arch) == (version, arch):
+                unfinished = file.with_name(f"{file.name}.part")
+                Shell(self.run, server).download(seen.binary, unfinished)
+                unfinished.rename(file)
+        if not file.exists():
+            raise KilnError(f"k3s_binary: the cluster is at {version}, and no server has that binary to copy; give it")
+        return file
+
+    def _images(self, machine: Machine, version: str) -> dict[str, Callable[[], Path]]:
+        """How to get each archive, by its path on the node. The names tell the content, so nodes need hash nothing."""
+        settings = spec_of(machine).settings
+        prefix = f"{self.fleet.seen[machine.name].paths.images}/{layout.OURS}"
+        images: dict[str, Callable[[], Path]] = {}
+        with self._fetching:
+            for file in settings["k3s_images"]:
+                name = re.sub(r"[^\w.-]", "_", file.name)
+                images[f"{prefix}{releases.sha256(file)[:12]}-{name}"] = file.absolute
+        if settings["k3s_airgap"]:
+            images[f"{prefix}k3s-{version}.tar.zst"] = partial(self._release_images, version, machine.arch)
+        return images
+
+    def _release_images(self, version: str, arch: str) -> Path:
+        with self._fetching:
+            return releases.release_images(self.run, version, arch)
+
+
+def spec_of(machine: Machine) -> NodeSpec:
+    if machine.spec is None:
+        raise KilnError("it is not in the inventory; add it again, or name it in cluster_prune")
+    return machine.spec

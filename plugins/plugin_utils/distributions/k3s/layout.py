@@ -1,0 +1,65 @@
+"""Where things are on a node."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...inventory.specs import Role
+from ...run import Machine, Run
+from .config import cluster_config, data_dir
+
+CONFIG = "/etc/rancher/k3s/config.yaml"
+# Tokens and the server to join. It counts only when a node joins, so a change to it needs no restart.
+JOIN = "/etc/rancher/k3s/config.yaml.d/10-kiln-join.yaml"
+REGISTRIES = "/etc/rancher/k3s/registries.yaml"
+ENVIRONMENT = "/etc/rancher/k3s/environment"
+NODE_PASSWORD = "/etc/rancher/node/password"
+DEPARTED = "/etc/rancher/k3s/kiln-departed"
+LAST_VERSION = "/etc/rancher/k3s/kiln-last-version"
+STARTED_WITH = "/run/kiln-k3s.sha256"
+# Starts the name of every file that Kiln puts in a folder of k3s's, and so may remove again.
+OURS = "kiln-"
+
+
+@dataclass(frozen=True)
+class Layout:
+    is_server: bool
+    data_dir: str
+
+    @classmethod
+    def of(cls, run: Run, machine: Machine) -> Layout:
+        config = machine.spec.settings["k3s_config"] if machine.spec else cluster_config(run.inventory)
+        return cls(machine.role is Role.CONTROL_PLANE, data_dir(config))
+
+    @property
+    def service(self) -> str:
+        return "k3s" if self.is_server else "k3s-agent"
+
+    @property
+    def unit(self) -> str:
+        return f"/etc/systemd/system/{self.service}.service"
+
+    @property
+    def read_at_start(self) -> tuple[str, ...]:
+        return CONFIG, REGISTRIES, ENVIRONMENT, self.unit
+
+    @property
+    def server(self) -> str:
+        return f"{self.data_dir}/server"
+
+    @property
+    def manifests(self) -> str:
+        return f"{self.server}/manifests"
+
+    @property
+    def images(self) -> str:
+        return f"{self.data_dir}/agent/images"
+
+    @property
+    def certificate(self) -> str:
+        """One of those that k3s renews only when it starts."""
+        return f"{self.server}/tls/client-admin.crt" if self.is_server else f"{self.data_dir}/agent/client-kubelet.crt"
+
+    @property
+    def authority(self) -> tuple[str, ...]:
+        return tuple(f"{self.server}/tls/{name}" for name in ("server-ca.crt", "client-ca.crt", "client-ca.key"))

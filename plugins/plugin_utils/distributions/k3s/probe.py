@@ -1,0 +1,140 @@
+"""Everything that Kiln needs to know of a node, in one round trip."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import posixpath
+import re
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import yaml
+
+from ...kubernetes.credentials import Authority, expiry, is_due
+from . import layout
+from .layout import Layout
+
+_SCRIPT = """
+tell() {{ printf '%s %s\\n' "$(base64 | tr -d '\\n')" "$1"; }}
+for file in {files}; do
+    if [ -f "$file" ]; then tell "$file" <"$file"; fi
+done
+for path in {paths}; do
+    if [ -e "$path" ]; then echo "$path"; fi
+done | tell existing
+# Flatcar's /usr is read-only.
+binary=/opt/bin/k3s
+if [ -e /usr/local/bin/k3s ] || {{ [ ! -e $binary ] && [ -w /usr/local/bin ]; }}; then binary=/usr/local/bin/k3s; fi
+printf %s $binary | tell binary
+$binary --version 2>/dev/null | tell installed
+systemctl is-active {service} 2>/dev/null | tell state
+systemctl is-enabled {service} 2>/dev/null | tell enabled
+"""
+
+
+@dataclass(frozen=True)
+class Seen:
+    paths: Layout
+    binary: str = "/usr/local/bin/k3s"  # Where it is, or should go.
+    installed: str = ""  # The binary's version.
+    state: str = "inactive"  # The service's.
+    enabled: bool = False
+    existing: frozenset[str] = frozenset()
+    files: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def parse(cls, paths: Layout, output: str) -> Seen:
+        lines = (line.partition(" ") for line in output.splitlines())
+        told = {name: base64.b64decode(content).decode(errors="replace") for content, _, name in lines}
+        return cls(
+            paths,
+            binary=told["binary"],
+            installed=parse_version(told["installed"]),
+            state=told["state"].strip(),
+            enabled=told["enabled"].strip() == "enabled",
+            existing=frozenset(told["existing"].splitlines()),
+            files={name: content for name, content in told.items() if name.startswith("/")},
+        )
+
+    @property
+    def active(self) -> bool:
+        return self.state == "active"
+
+    @property
+    def version(self) -> str:
+        """The version that last came up, which the binary of an unfinished upgrade is not."""
+        return parse_version(self.files.get(layout.LAST_VERSION, "")) or self.installed
+
+    @property
+    def has_cluster_data(self) -> bool:
+        return any(path in self.existing for path in _cluster_data(self.paths))
+
+    def has_joined(self, *, has_etcd: bool) -> bool:
+        log, _, token = _cluster_data(self.paths)
+        if self.existing & {layout.DEPARTED, _tombstone(self.paths)}:
+            return False
+        if self.paths.is_server:
+            return (log if has_etcd else token) in self.existing
+        return self.paths.certificate in self.files
+
+    @property
+    def authority(self) -> Authority | None:
+        pems = [self.files.get(path, "") for path in self.paths.authority]
+        return Authority(*pems) if all(pems) else None
+
+    @property
+    def expires(self) -> datetime | None:
+        return expiry(self.files.get(self.paths.certificate, ""))
+
+    @property
+    def images(self) -> set[str]:
+        return {path for path in self.existing if posixpath.dirname(path) == self.paths.images}
+
+    def settings(self, path: str) -> dict[str, Any]:
+        return load_settings(self.files.get(path))
+
+    def restart_reasons(self, files: Mapping[str, str]) -> list[str]:
+        """Why the running service would need a restart, once it has `files`."""
+        started = {
+            path: digest for digest, path in map(str.split, self.files.get(layout.STARTED_WITH, "").splitlines())
+        }
+        now = {path: hashlib.sha256(text.encode()).hexdigest() for path, text in files.items()}
+        changed = [path for path in self.paths.read_at_start if started.get(path) != now.get(path)]
+        reasons = [f"{posixpath.basename(path)} changed" for path in changed]
+        return [*reasons, "its certificates expire soon"] if is_due(self.expires) else reasons
+
+
+def probe_script(paths: Layout) -> str:
+    files = [*paths.read_at_start, layout.JOIN, layout.NODE_PASSWORD, layout.STARTED_WITH, layout.LAST_VERSION]
+    files += [paths.certificate, *(paths.authority if paths.is_server else ())]
+    watched = [layout.DEPARTED, _tombstone(paths), *_cluster_data(paths)]
+    return _SCRIPT.format(
+        files=f"{shlex.join(files)} {shlex.quote(paths.manifests)}/{layout.OURS}*",
+        paths=f"{shlex.join(watched)} {shlex.quote(paths.images)}/{layout.OURS}*",
+        service=paths.service,
+    )
+
+
+def parse_version(output: str) -> str:
+    match = re.search(r"^\S+ version (v\d+\.\d+\.\d+\S*)", output)
+    return match[1] if match else ""
+
+
+def load_settings(text: str | None) -> dict[str, Any]:
+    """A config file's keys; none if someone's edit has broken it."""
+    with suppress(yaml.YAMLError, TypeError, ValueError):
+        return dict(yaml.safe_load(text or "{}"))
+    return {}
+
+
+def _cluster_data(paths: Layout) -> tuple[str, str, str]:
+    return f"{paths.server}/db/etcd/member/wal", f"{paths.server}/db/state.db", f"{paths.server}/token"
+
+
+def _tombstone(paths: Layout) -> str:
+    return f"{paths.server}/db/etcd/tombstone"

@@ -1,0 +1,168 @@
+"""What Kiln does on a node, in POSIX shell."""
+
+from __future__ import annotations
+
+import base64
+import posixpath
+import shlex
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from shlex import quote
+
+from ....module_utils.errors import KilnError
+from ...nodes.ssh import Ssh
+from ...nodes.waiting import NotYet, wait_for
+from ...run import Machine, Run
+from . import layout
+from .layout import Layout
+from .probe import Seen, probe_script
+from .releases import sha256
+
+# The dot keeps k3s from reading a file that is half written.
+_RECEIVE = """
+umask 077
+target={target} partial={partial}
+(umask 022; mkdir -p "${{target%/*}}")
+trap 'rm -f "$partial"' EXIT
+cat >"$partial"
+[ "$(sha256sum <"$partial")" = "{digest}  -" ] || {{ echo "$target arrived damaged" >&2; exit 1; }}
+{vet}
+sync "$partial"
+mv -f "$partial" "$target"
+"""
+_VET_BINARY = """
+chmod 755 "$partial"
+says=$("$partial" --version 2>&1 | head -n 1)
+case $says in
+    *" version "{version}" "*) ;;
+    *) echo "the binary is not k3s "{version}" for $(uname -m); it says: $says" >&2; exit 1 ;;
+esac
+if selinuxenabled 2>/dev/null && command -v dnf >/dev/null; then
+    rpm -q k3s-selinux >/dev/null || dnf -qy --repofrompath=k3s,{policies}/k3s/stable/common/centos/9/noarch \\
+        --setopt=k3s.gpgcheck=1 --setopt=k3s.gpgkey={policies}/public.key install k3s-selinux
+    chcon -t container_runtime_exec_t "$partial"
+fi
+for tool in kubectl crictl ctr; do
+    command -v $tool >/dev/null || ln -sf k3s "${{target%/*}}/$tool"
+done
+"""
+_PUT = """
+umask 077
+put() {
+    mkdir -p "${1%/*}"
+    partial="${1%/*}/.kiln-partial"
+    base64 -d >"$partial"
+    chmod "$2" "$partial"
+    sync "$partial"
+    mv -f "$partial" "$1"
+}
+"""
+# The unit has no start timeout, so a plain start of a node that cannot join would never return.
+_AWAIT = """
+timeout 10 systemctl start {service} 2>/dev/null || true
+systemctl is-active --quiet {service} || {{ journalctl -qu {service} -n 1 -o cat >&2; exit 1; }}
+"""
+_SNAPSHOT = """
+folder=$(mktemp -d {server}/kiln-snapshot.XXXXXX)
+trap 'rm -rf "$folder"' EXIT
+{binary} etcd-snapshot save --name=kiln --dir="$folder" --etcd-s3=false --etcd-snapshot-compress=false >&2
+cat "$folder"/kiln-*
+"""
+_SET_ASIDE = """
+systemctl stop {service} 2>/dev/null || ! systemctl is-active --quiet {service}
+if [ -d {server} ]; then mv {server} {server}.before-restore-"$(date +%s)"; fi
+rm -f {forgotten}
+"""
+_LONG = 1800
+
+
+class Shell:
+    def __init__(self, run: Run, machine: Machine) -> None:
+        self._run = run
+        self._machine = machine
+        self._ssh = Ssh(run)
+        self._paths = Layout.of(run, machine)
+        self._service = self._paths.service
+
+    def probe(self) -> Seen:
+        return Seen.parse(self._paths, self._do(probe_script(self._paths), timeout=45))
+
+    def install(self, file: Path, target: str, version: str) -> None:
+        policies = quote(self._run.cluster.settings["k3s_selinux_url"])
+        self.upload(file, target, _VET_BINARY.format(version=quote(version), policies=policies))
+
+    def upload(self, file: Path, target: str, vet: str = "") -> None:
+        partial = posixpath.join(posixpath.dirname(target), ".kiln-upload")
+        script = _RECEIVE.format(target=quote(target), partial=quote(partial), digest=sha256(file), vet=vet)
+        self._ssh.send(self._machine, file, script, timeout=_LONG)
+
+    def download(self, path: str, into: Path) -> None:
+        self._receive(f"cat {quote(path)}", into)
+
+    def configure(self, write: Mapping[str, str], remove: Iterable[str], *, start: bool) -> None:
+        """Also enables the service. `start` does not wait for it."""
+        lines = [_PUT]
+        # The unit comes last: once it is there, a reboot may start k3s.
+        for path in sorted(write, key=lambda path: path == self._paths.unit):
+            mode = "644" if path == self._paths.unit else "600"
+            lines.append(f"echo {base64.b64encode(write[path].encode()).decode()} | put {quote(path)} {mode}")
+        lines += [f"rm -f {quote(path)}" for path in remove]
+        if self._paths.unit in write:
+            lines.append("systemctl daemon-reload")
+        lines.append(f"systemctl is-enabled --quiet {self._service} || systemctl enable --quiet {self._service}")
+        self._do("\n".join([*lines, self._restart_script() if start else ""]))
+
+    def restart(self) -> None:
+        self._do(self._restart_script())
+        self.wait_until_active()
+
+    def wait_until_active(self) -> None:
+        def active() -> None:
+            reply = self._ssh.run(self._machine, _AWAIT.format(service=self._service), check=False)
+            if reply.status:
+                raise NotYet(reply.stderr.strip() or "it is starting")
+
+        try:
+            wait_for(f"{self._service} to start", active, timeout=self._run.cluster.settings["cluster_ready_timeout"])
+        except KilnError as error:
+            raise KilnError(f"{error}\n{self.journal()}") from None
+
+    def journal(self) -> str:
+        with suppress(KilnError):
+            tail = self._do(f"journalctl -qu {self._service} -n 15 -o cat | cut -c -400", timeout=20)
+            return f"The end of the journal of {self._service}:\n{tail.rstrip()}"
+        return ""
+
+    def keep_from_restarting(self) -> None:
+        self._do(f"[ ! -d {posixpath.dirname(layout.DEPARTED)} ] || touch {layout.DEPARTED}", timeout=20)
+
+    def save_snapshot(self, binary: str, into: Path) -> None:
+        self._receive(_SNAPSHOT.format(server=quote(self._paths.server), binary=binary), into)
+
+    def set_data_aside(self) -> None:
+        """Stop k3s and make the node join anew, deleting no data."""
+        forgotten = shlex.join([layout.LAST_VERSION, layout.DEPARTED, self._paths.certificate])
+        script = _SET_ASIDE.format(service=self._service, server=quote(self._paths.server), forgotten=forgotten)
+        self._do(script, timeout=180)
+
+    def reset_from(self, binary: str, snapshot: Path) -> None:
+        target = f"{self._paths.data_dir}/kiln-restore.db"
+        self.upload(snapshot, target)
+        self._do(
+            f"output=$({binary} server --cluster-reset --cluster-reset-restore-path={quote(target)} 2>&1) ||\n"
+            f"""    {{ printf '%s\\n' "$output" | tail -n 15 >&2; exit 1; }}\n"""
+            f"rm {quote(target)}",
+            timeout=_LONG,
+        )
+
+    def _restart_script(self) -> str:
+        # systemd finishes the job even if this run is killed.
+        return f"rm -f {layout.DEPARTED}\nsystemctl daemon-reload\nsystemctl restart --no-block {self._service}"
+
+    def _receive(self, script: str, into: Path) -> None:
+        with into.open("wb") as stream:
+            self._ssh.receive(self._machine, script, stream, timeout=_LONG)
+
+    def _do(self, script: str, timeout: float = 120) -> str:
+        return self._ssh.run(self._machine, script, timeout=timeout).stdout

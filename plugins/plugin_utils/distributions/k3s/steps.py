@@ -1,0 +1,152 @@
+"""k3s's part in the operations."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ....module_utils.errors import KilnError
+from ...kubernetes.api import Api, describe_errors
+from ...kubernetes.kubeconfig import converge_kubeconfig, endpoint_url
+from ...kubernetes.nodes import wait_for_nodes
+from ...nodes.waiting import for_each
+from ...operations.steps import NodeState, Steps
+from ...operations.versions import version_key
+from ...run import Machine, Run
+from . import config, identity, membership, releases
+from .files import wanted_files
+from .fleet import Fleet
+from .identity import VERSION
+from .installer import Installer, spec_of
+from .shell import Shell
+
+# etcd 3.6, which came with v1.34, takes over safely only from 3.5.26 or later.
+_BEFORE_ETCD_3_6 = "v1.33.7+k3s3"
+_WITH_ETCD_3_6 = "v1.34.0-rc0"
+
+
+class K3sSteps(Steps):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.has_etcd = config.has_etcd(run.inventory)
+        self.fleet = Fleet(run)
+        self.installer = Installer(self.fleet)
+
+    def connect(self) -> Api:
+        return self.fleet.connect()
+
+    def observe(self, machines: Sequence[Machine]) -> dict[str, NodeState]:
+        self.fleet.look(machines)
+        wanted = self._wanted_version()
+        return {machine.name: self._state(machine, wanted) for machine in machines}
+
+    def etcd_members(self, api: Api) -> list[str]:
+        return self.fleet.etcd_members(api)
+
+    def has_cni(self) -> bool:
+        return config.has_cni(self.run.inventory)
+
+    def diagnose(self, machine: Machine) -> str:
+        return Shell(self.run, machine).journal()
+
+    def prepare(self, verb: str, machines: Sequence[Machine]) -> None:
+        self._refuse_contradictions(self.run.record.facts, "the inventory does not fit the cluster")
+        running = self.fleet.version
+        version = self._wanted_version() if verb == "upgrade" else running
+        skips_etcd_bridge = (
+            version_key(running) < version_key(_BEFORE_ETCD_3_6) < version_key(_WITH_ETCD_3_6) <= version_key(version)
+        )
+        if self.has_etcd and skips_etcd_bridge:
+            raise KilnError(f"k3s_version: etcd in {version} cannot follow {running}; go to {_BEFORE_ETCD_3_6} first")
+        for machine in () if self.run.check_mode else machines:
+            releases.fetch_release(self.run, spec_of(machine), version, machine.arch)
+            self.installer.binary(machine, version)
+
+    def restart(self, machine: Machine) -> None:
+        Shell(self.run, machine).restart()
+
+    def upgrade(self, machine: Machine) -> None:
+        self.installer.change_version(machine, self._wanted_version())
+        self.restart(machine)
+        self.fleet.look_at(machine)
+
+    def leave(self, api: Api, machine: Machine) -> None:
+        membership.remove(self.fleet, api, machine)
+
+    def join(self, api: Api, machine: Machine) -> None:
+        self.fleet.look_at(machine)
+        ready = api.wait_until_ready(self.timeout)
+        url = membership.join_url(self.fleet, machine, ready, membership.answering_vip(self.fleet, api, timeout=0))
+        server_ca = self.fleet.authority.server_ca
+        self.installer.converge(machine, version=self.fleet.version, server_url=url, server_ca=server_ca)
+        # Before the next node's pods come looking for a place. If it has not registered, the health gate says so.
+        registered, _ = wait_for_nodes(api, [machine], ready=False, timeout=self.timeout)
+        if machine.hostname in registered:
+            self.installer.label(api, machine, registered[machine.hostname])
+
+    def conclude(self, verb: str) -> None:
+        if verb == "replace":
+            self._follow_moved_servers()
+        if verb == "upgrade":
+            self.run.remember(facts={VERSION: self.fleet.version})
+
+    def snapshot(self, server: Machine, into: Path) -> None:
+        Shell(self.run, server).save_snapshot(self.fleet.look_at(server).binary, into)
+
+    def backup_secrets(self) -> dict[str, str]:
+        return {identity.TOKEN: identity.server_password(self.run)}
+
+    def check_backup(self, facts: Mapping[str, str]) -> None:
+        self._refuse_contradictions(
+            facts, "the inventory does not fit the backup, which has its token in variables.yml"
+        )
+        given = any(node.settings["k3s_binary"] for node in self.run.inventory.members)
+        if given and releases.inventory_version(self.run) != facts[VERSION]:
+            raise KilnError(f"k3s_binary: the backup was taken at {facts[VERSION]}; give that version's binary")
+
+    def restore(self, snapshot: Path) -> None:
+        """Every node stops before the first server is reset, so that nothing of the old cluster meets the new."""
+        version = self.run.record.facts[VERSION]
+        running = [machine for machine in self.run.members if machine.running]
+        self.fleet.look(running)
+        if silent := {name: why for name, why in self.fleet.errors.items() if self.run.machines[name] in running}:
+            raise KilnError(f"restore needs every running node to answer: {describe_errors(silent)}")
+        staying = [machine for machine in running if machine.awaited]
+        for machine in staying:
+            releases.fetch_release(self.run, spec_of(machine), version, machine.arch)
+
+        def clear(machine: Machine) -> None:
+            Shell(self.run, machine).set_data_aside()
+            self.fleet.look_at(machine)
+
+        if errors := for_each("stopping k3s", running, clear)[1]:
+            raise KilnError(describe_errors(errors))
+        first = staying[0]
+        self.installer.configure(first, version=version, server_url=None, server_ca=None, start=False)
+        Shell(self.run, first).reset_from(self.fleet.seen[first.name].binary, snapshot)
+
+    def _follow_moved_servers(self) -> None:
+        """A rebuilt server may have another address than the one in the kubeconfig."""
+        if endpoint_url(self.run.cluster) is None:
+            urls = [self.fleet.url(server) for server in self.fleet.holders]
+            converge_kubeconfig(self.run, self.fleet.authority, urls)
+
+    def _refuse_contradictions(self, facts: Mapping[str, str], heading: str) -> None:
+        if refusals := identity.refusals(self.run, facts):
+            raise KilnError("\n- ".join([f"{heading}:", *(f"{variable}: {why}" for variable, why in refusals)]))
+
+    def _wanted_version(self) -> str:
+        return releases.inventory_version(self.run) or self.fleet.version
+
+    def _state(self, machine: Machine, wanted: str) -> NodeState:
+        seen = self.fleet.seen.get(machine.name)
+        if seen is None or not self.fleet.has_joined(machine):
+            return NodeState(error=self.fleet.errors.get(machine.name, ""))
+        files = {**seen.files, **(wanted_files(self.run, machine, machine.spec, seen.binary) if machine.spec else {})}
+        restart = seen.restart_reasons(files) if seen.active else []
+        return NodeState(
+            versions={VERSION: seen.version}, wanted={VERSION: wanted}, restart=restart, expires=seen.expires
+        )
+
+
+STEPS = K3sSteps

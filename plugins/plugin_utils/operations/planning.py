@@ -1,0 +1,165 @@
+"""The start of a rolling operation: look, schedule, rehearse every turn against the guards, and take the Lease."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ...module_utils.changes import Change, Kind
+from ...module_utils.errors import KilnError
+from ..action import say, warn
+from ..inventory.specs import Role
+from ..kubernetes.api import Api
+from ..kubernetes.nodes import Node, list_nodes
+from ..run import Run
+from . import replacement
+from .backup import take_backup
+from .quorum import Quorum
+from .rolling import lease_for, member_steps
+from .schedule import Turn, Verb, guard, refuse_workers_ahead, replace_turns, site_turns, stops_the_api, upgrade_turns
+from .steps import Steps, service_restarts
+
+# For an API that should be up already.
+_PATIENCE = 60
+
+
+@dataclass
+class Schedule:
+    turns: list[Turn] = field(default_factory=list)
+    finale: list[str] = field(default_factory=list)  # The cluster-wide upgrades, after the last turn.
+    holds_lease: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.turns or self.finale)
+
+
+def plan(run: Run) -> Schedule:
+    """Raises KilnError before anything has changed, if any turn would be refused."""
+    steps = member_steps(run)
+    if run.operation == "upgrade" and steps is None:
+        raise KilnError(f"cluster {run.cluster.name} has no Kubernetes to upgrade; run site.yml first")
+    if steps is None or not _needs_the_api(run):
+        schedule = Schedule(_turns(run, {}, frozenset()))
+        _announce(run, schedule, None)
+    else:
+        with steps.connect() as api:
+            schedule = _plan_for_cluster(run, steps, api)
+    if run.operation == "replace" and not run.check_mode:
+        replacement.begin(run, replacement.chosen(run))
+    return schedule
+
+
+def report_restarts(run: Run, schedule: Schedule) -> None:
+    """Put the restarts that will not happen where the summary finds them."""
+    due = {name for turn in schedule.turns if turn.disrupts for name in turn.names}
+    for name, reasons in service_restarts(run).items():
+        if reasons and name not in due:
+            change = Change(run.cluster.distribution, "running", ", ".join(reasons), Kind.RESTART, stored=True)
+            run.machines[name].changes.append(change)
+
+
+def _needs_the_api(run: Run) -> bool:
+    if run.operation == "upgrade":
+        return True
+    if run.operation == "replace":
+        return any(machine.role is not Role.VM for machine in replacement.chosen(run))
+    if any(run.machines[turn.names[0]].role is not Role.VM for turn in site_turns(run, {}, ())):
+        return True
+    # Then only to look for what an interrupted run left, which is not worth waiting for a cluster in trouble.
+    troubled = run.failures or any(server.error for server in run.control_plane)
+    concerned = any(machine.awaited or machine.leaving for machine in run.members)
+    return concerned and not troubled and not run.check_mode and any(server.running for server in run.control_plane)
+
+
+def _turns(run: Run, nodes: Mapping[str, Node], down: frozenset[str]) -> list[Turn]:
+    if run.operation == "replace":
+        machines = replacement.chosen(run)
+        return replace_turns(machines, replacement.already_rebuilt(run, machines), nodes, down)
+    return site_turns(run, nodes, down)
+
+
+def _plan_for_cluster(run: Run, steps: Steps, api: Api) -> Schedule:
+    ready = api.wait_until_ready(min(steps.timeout, _PATIENCE))
+    nodes = list_nodes(api)
+    if run.operation != "upgrade":
+        _note_unfinished_upgrades(run, nodes)
+        if not _turns(run, nodes, frozenset()):
+            return Schedule()
+    quorum = Quorum.observe(run, steps, api)
+    if run.operation == "upgrade":
+        schedule = _schedule_upgrade(run, steps, nodes, quorum)
+    else:
+        schedule = Schedule(_turns(run, nodes, quorum.down))
+    outages = _rehearse(run, schedule.turns, quorum)
+    if not schedule:
+        return schedule
+    if run.operation in (Verb.UPGRADE, Verb.REPLACE):
+        machines = [run.machines[name] for turn in schedule.turns for name in turn.names]
+        steps.prepare(run.operation, [machine for machine in machines if machine.role is not Role.VM])
+    snapshots = steps.has_etcd and (run.operation == "upgrade" or bool(outages))
+    _announce(run, schedule, "take an etcd snapshot" if snapshots else None)
+    if outages:
+        warn(f"With so few servers, the Kubernetes API is down while each of these restarts: {', '.join(outages)}")
+    if not run.check_mode:
+        lease = lease_for(run, api)
+        lease.take()
+        schedule.holds_lease = True
+        with lease.kept():
+            if snapshots:
+                take_backup(run, steps, ready[0], "before-upgrade" if run.operation == "upgrade" else "before-restart")
+    return schedule
+
+
+def _schedule_upgrade(run: Run, steps: Steps, nodes: Mapping[str, Node], quorum: Quorum) -> Schedule:
+    states = steps.observe([m for m in run.members if m.running and (m.selected or m.role is Role.CONTROL_PLANE)])
+    turns = upgrade_turns(run, states, nodes, quorum.down, steps.cluster_wide)
+    # A lost quorum is the graver reason to refuse, so it is looked for first.
+    _rehearse(run, turns, quorum)
+    refuse_workers_ahead(run, turns, states, steps.cluster_wide)
+    for machine in run.members:
+        if machine.selected and machine.exists and machine.name not in states:
+            run.notes.append(f"{machine.name} is stopped, and was not upgraded.")
+    run.failures += [f"{name} was not upgraded: {state.error}" for name, state in states.items() if state.error]
+    jumps = (item for state in states.values() for item in state.upgrades.items() if item[0] in steps.cluster_wide)
+    finale = sorted({f"upgrade {variable} to {wanted}" for variable, (_, wanted) in jumps})
+    if finale and run.limited:
+        run.notes.append(f"Left for a run without --limit: {', '.join(finale)}.")
+    return Schedule(turns, [] if run.limited else finale)
+
+
+def _rehearse(run: Run, turns: list[Turn], quorum: Quorum) -> list[str]:
+    """Gives the servers whose turns take the API down."""
+    outages = []
+    for turn in turns:
+        if stops_the_api(run, turn, quorum):
+            outages.append(turn.names[0])
+        try:
+            quorum = guard(run, turn, quorum)
+        except KilnError as error:
+            raise KilnError(f"refused to {turn.verb} {turn.names[0]}: {error}") from None
+    return outages
+
+
+def _note_unfinished_upgrades(run: Run, nodes: Mapping[str, Node]) -> None:
+    for node in nodes.values():
+        if node.unfinished == Verb.UPGRADE:
+            run.notes.append(f"{node.name} is cordoned by an upgrade that did not end; run kiln.cluster.upgrade again.")
+
+
+def _announce(run: Run, schedule: Schedule, overture: str | None) -> None:
+    lines = [*filter(None, [overture]), *(_describe(run, turn) for turn in schedule.turns), *schedule.finale]
+    if lines:
+        heading = "These steps would be taken:" if run.check_mode else "These steps follow:"
+        say("\n".join([heading, *(f"  {number}. {line}" for number, line in enumerate(lines, 1))]))
+
+
+def _describe(run: Run, turn: Turn) -> str:
+    if run.machines[turn.names[0]].role is Role.VM or member_steps(run) is None:
+        return str(turn)
+    stages = {
+        Verb.REMOVE: "drain, remove from the cluster, delete the VM",
+        Verb.REPLACE: "stage the new disk, drain, remove from the cluster, swap the disk, rejoin, wait until healthy",
+        Verb.REJOIN: "join, wait until healthy",
+        Verb.UNCORDON: "wait until healthy, uncordon",
+    }
+    return f"{turn}: {stages.get(turn.verb, f'drain, {turn.verb}, wait until healthy, uncordon')}"

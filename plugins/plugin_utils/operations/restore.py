@@ -1,0 +1,66 @@
+"""Rebuilds the cluster from a backup. All that can be refused is refused before a VM is touched."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ...module_utils.errors import KilnError
+from ..action import say
+from ..inventory.problems import name_some
+from ..run import Run
+from ..state.folder import BACKUPS
+from .backup import SUFFIX, Backup, read_backup
+from .steps import Steps, steps_for
+
+
+def open_backup(run: Run) -> Backup:
+    """Verify the backup against the inventory, and adopt its secrets if the run has none."""
+    if run.limited:
+        raise KilnError("restore takes the whole cluster, so it refuses --limit")
+    steps = _steps(run)
+    backup = read_backup(run.cluster.settings["cluster_backup"] or _newest(run), run.scratch_dir)
+    if (backup.secrets.cluster, backup.distribution) != (run.cluster.name, run.cluster.distribution):
+        raise KilnError(
+            f"cluster_backup: {backup.file} is of the {backup.distribution} cluster {backup.secrets.cluster}, and this "
+            f"inventory is of the {run.cluster.distribution} cluster {run.cluster.name}; choose another"
+        )
+    if run.known_secrets and run.known_secrets.id != backup.secrets.id:
+        raise KilnError(
+            f"cluster_backup: {backup.file} is of another cluster named {run.cluster.name}, with other secrets; "
+            "destroy this one and move its state folder away, or set another cluster_state_dir"
+        )
+    run.known_secrets = run.known_secrets or backup.secrets
+    steps.check_backup(backup.facts)
+    say(
+        f"These steps {'would be taken' if run.check_mode else 'follow'}:\n  1. create the VMs that are missing\n"
+        f"  2. stop Kubernetes, and reset etcd to {backup.file} of {backup.created}\n  3. rejoin the other nodes"
+    )
+    return backup
+
+
+def restore(run: Run, backup: Backup) -> None:
+    servers = [server for server in run.control_plane if server.exists or not server.leaving]
+    if unready := [server.name for server in servers if not server.running or server.error] + list(run.unobserved):
+        raise KilnError(
+            f"restore needs every control-plane VM running, or {name_some(unready)} could come back with the old "
+            "cluster; start it, or delete its VM so that Kiln makes a new one"
+        )
+    run.remember(founded=True, facts={**dict.fromkeys(run.record.facts), **backup.facts})
+    _steps(run).restore(backup.snapshot)
+    run.notes.append(f"Restored from {backup.file} of {backup.created}.")
+
+
+def _steps(run: Run) -> Steps:
+    steps = steps_for(run)
+    if steps is None or not steps.has_etcd:
+        raise KilnError(f"cluster {run.cluster.name} has no etcd of its own to restore")
+    return steps
+
+
+def _newest(run: Run) -> Path:
+    """Their names sort by time."""
+    folder = run.state.path / BACKUPS
+    backups = sorted(folder.glob(f"{run.cluster.name}-*{SUFFIX}"))
+    if not backups:
+        raise KilnError(f"there is no backup in {folder}; name one with -e cluster_backup=PATH")
+    return backups[-1]

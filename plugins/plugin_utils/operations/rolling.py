@@ -1,0 +1,149 @@
+"""The rolling procedure. A turn is opened, its hypervisor does its part if it has one, and the turn is closed."""
+
+from __future__ import annotations
+
+import hashlib
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from ...module_utils.errors import KilnError
+from ..action import say
+from ..inventory.specs import Role
+from ..kubernetes.api import Api, describe_errors
+from ..kubernetes.drain import drain
+from ..kubernetes.lease import Lease
+from ..kubernetes.nodes import cordon, delete_node, heartbeats, list_nodes, uncordon, wait_for_nodes
+from ..nodes.waiting import NotYet, for_each, wait_for
+from ..run import Machine, Run
+from .quorum import Quorum
+from .schedule import Turn, Verb, guard
+from .steps import Steps, steps_for
+
+# The last turn's server may need a moment to catch up with its peers.
+_SETTLING = 30
+
+
+def member_steps(run: Run) -> Steps | None:
+    """None unless the members are in a cluster."""
+    return steps_for(run) if run.record.founded else None
+
+
+def lease_for(run: Run, api: Api) -> Lease:
+    """Runs from one state folder are one holder: its lock shows that any earlier one is dead."""
+    folder = hashlib.sha256(bytes(run.state.path.resolve())).hexdigest()[:8]
+    return Lease(api, f"{socket.gethostname()}/{folder}")
+
+
+def open_turn(run: Run, turn: Turn) -> None:
+    """Guard the quorum, and take the machines out of service."""
+    say(f"  {turn}")
+    steps, machines = member_steps(run), _members(run, turn)
+    if steps is None or not machines or not turn.disrupts:
+        return
+    with steps.connect() as api, (lease := lease_for(run, api)).kept():
+        api.wait_until_ready(steps.timeout)
+        lease.take()
+        _guard(run, steps, api, turn)
+        _drain(run, api, turn, machines)
+        # Again, because a drain can take minutes.
+        _guard(run, steps, api, turn)
+        if turn.leaves:
+            steps.leave(api, machines[0])
+            api.servers = [server for server in api.servers if server is not machines[0]]
+            delete_node(api, machines[0].hostname, steps.timeout)
+
+
+def close_turn(run: Run, turn: Turn) -> None:
+    """Do the distribution's part, and put the machines back in service once they are healthy."""
+    steps = member_steps(run)
+    machines = [machine for machine in _members(run, turn) if machine.running]
+    if steps is None or not machines or turn.verb is Verb.REMOVE:
+        return
+    with steps.connect() as api, lease_for(run, api).kept():
+        if turn.verb is Verb.UPGRADE:
+            _on_each(turn, machines, steps.upgrade)
+        elif turn.verb is Verb.RESTART and turn.intent is None:
+            _on_each(turn, machines, steps.restart)
+        elif turn.verb in (Verb.REPLACE, Verb.REJOIN):
+            _on_each(turn, machines, lambda machine: steps.join(api, machine))
+        _gate(steps, api, turn, machines)
+        for machine in machines:
+            uncordon(api, machine.hostname)
+
+
+def finish(run: Run, *, conclude: bool) -> None:
+    """Give up the Lease, after whatever the distribution does for the whole cluster."""
+    if steps := member_steps(run):
+        with steps.connect() as api:
+            lease = lease_for(run, api)
+            with lease.kept():
+                if conclude:
+                    steps.conclude(run.operation)
+            lease.release()
+
+
+def _members(run: Run, turn: Turn) -> list[Machine]:
+    return [machine for machine in run.members if machine.name in turn.names]
+
+
+def _guard(run: Run, steps: Steps, api: Api, turn: Turn) -> None:
+    def affordable() -> None:
+        try:
+            guard(run, turn, Quorum.observe(run, steps, api))
+        except KilnError as error:
+            raise NotYet(f"refused to {turn.verb} {turn.names[0]}: {error}") from None
+
+    if run.machines[turn.names[0]].role is Role.CONTROL_PLANE:
+        wait_for("a control plane that can spare a node", affordable, timeout=min(steps.timeout, _SETTLING))
+
+
+def _drain(run: Run, api: Api, turn: Turn, machines: Sequence[Machine]) -> None:
+    nodes = list_nodes(api)
+    registered = [machine for machine in machines if machine.hostname in nodes]
+    for machine in registered:
+        cordon(api, nodes[machine.hostname], turn.verb.value)
+    # The pods of a cluster's only node have nowhere to go, and those of a stopped VM have ended already.
+    occupied = [machine for machine in registered if machine.running and len(nodes) > 1]
+    timeout = run.cluster.settings["cluster_drain_timeout"]
+    try:
+        _on_each(turn, occupied, lambda machine: drain(api, machine.hostname, timeout))
+    except KilnError:
+        for machine in registered:
+            if not nodes[machine.hostname].unfinished:
+                with suppress(KilnError):
+                    uncordon(api, machine.hostname)
+        raise
+
+
+def _gate(steps: Steps, api: Api, turn: Turn, machines: Sequence[Machine]) -> None:
+    """Healthy means: a server's own API and etcd answer, the kubelet has reported since now, and the Node is Ready."""
+
+    def serving(machine: Machine) -> None:
+        api.check_ready(machine)
+        if steps.has_etcd and machine.hostname not in steps.etcd_members(api):
+            raise NotYet("it is not a voting member of etcd")
+
+    def wait_until_serving(machine: Machine) -> None:
+        wait_for("its API server", lambda: serving(machine), timeout=steps.timeout)
+
+    _, errors = for_each("the health gate", [m for m in machines if m.role is Role.CONTROL_PLANE], wait_until_serving)
+    if not errors:
+        beats = heartbeats(api)
+        since = {machine.hostname: beats.get(machine.hostname, "") for machine in machines}
+        # Where the user brings the CNI, any Ready node shows that it has been installed.
+        ready = steps.has_cni() or any(node.ready for node in list_nodes(api).values())
+        _, errors = wait_for_nodes(api, machines, ready=ready, timeout=steps.timeout, since=since)
+    if errors:
+        logs = [steps.diagnose(machine) for machine in machines if machine.name in errors]
+        raise KilnError("\n".join([_stopped(turn, errors), *logs]))
+
+
+def _on_each(turn: Turn, machines: Sequence[Machine], work: Callable[[Machine], None]) -> None:
+    _, errors = for_each(str(turn), machines, work)
+    if errors:
+        raise KilnError(_stopped(turn, errors))
+
+
+def _stopped(turn: Turn, errors: dict[str, str]) -> str:
+    return f"Stopped at: {turn}. No later node was touched; mend this and run again.\n" + describe_errors(errors, "\n")

@@ -1,0 +1,183 @@
+"""Which machines an operation takes, in which order. Nothing here touches one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from ...module_utils.changes import Kind
+from ...module_utils.errors import KilnError
+from ..hypervisors.base import Intent
+from ..inventory.problems import Problems, name_some
+from ..inventory.specs import Role
+from ..kubernetes.nodes import Node
+from ..run import Machine, Run
+from .quorum import Quorum
+from .steps import NodeState, service_restarts
+from .versions import why_unsupported
+
+
+class Verb(StrEnum):
+    RESTART = "restart"
+    UPGRADE = "upgrade"
+    REPLACE = "replace"
+    REMOVE = "remove"
+    # What is left of a turn that was killed after its work: for a rebuilt node the join, for others the uncordon.
+    REJOIN = "rejoin"
+    UNCORDON = "uncordon"
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Machines that are out of service together. A control-plane node is always alone in its turn."""
+
+    verb: Verb
+    names: tuple[str, ...]
+    intent: Intent | None = None  # What their hypervisor does, in the middle of the turn.
+    detail: str = ""
+
+    @property
+    def leaves(self) -> bool:
+        return self.verb in (Verb.REMOVE, Verb.REPLACE)
+
+    @property
+    def disrupts(self) -> bool:
+        return self.verb not in (Verb.REJOIN, Verb.UNCORDON)
+
+    @property
+    def boots(self) -> bool:
+        """Whether the guest must be waited for."""
+        return self.intent in (Intent.RESTART, Intent.REBUILD) or self.verb is Verb.REJOIN
+
+    def __str__(self) -> str:
+        return f"{self.verb} {', '.join(self.names)}" + (f" ({self.detail})" if self.detail else "")
+
+
+def site_turns(run: Run, nodes: Mapping[str, Node], down: Collection[str]) -> list[Turn]:
+    """The removals, then the restarts that are allowed. `down` holds the hostnames of unhealthy servers."""
+    leaving = [m for m in run.members if m.leaving and m.selected and (m.exists or _is_orphan(run, m, nodes))]
+    leaving.sort(key=lambda machine: (machine.hostname not in down, machine.role is Role.CONTROL_PLANE))
+    turns = [Turn(Verb.REMOVE, (m.name,), Intent.DELETE if m.exists else None) for m in leaving if run.record.founded]
+    restarts = service_restarts(run) if run.cluster.allow_restart else {}
+    for machine in _in_order([m for m in run.machines.values() if _is_up(m)], nodes, down):
+        pending = machine.pending(Kind.RESTART) if run.cluster.allow_restart else []
+        if pending:
+            fields = ", ".join(dict.fromkeys(change.field for change in pending))
+            turns.append(Turn(Verb.RESTART, (machine.name,), Intent.RESTART, f"its VM: {fields}"))
+        elif restarts.get(machine.name):
+            turns.append(Turn(Verb.RESTART, (machine.name,), detail=", ".join(restarts[machine.name])))
+        elif _unfinished(machine, nodes) in (Verb.RESTART, Verb.REMOVE, Verb.REPLACE):
+            turns.append(Turn(Verb.UNCORDON, (machine.name,)))
+    return turns
+
+
+def upgrade_turns(
+    run: Run,
+    states: Mapping[str, NodeState],
+    nodes: Mapping[str, Node],
+    down: Collection[str],
+    cluster_wide: Collection[str] = (),
+) -> list[Turn]:
+    def jumps(machine: Machine) -> list[str]:
+        upgrades = states.get(machine.name, NodeState()).upgrades
+        return [f"{now} -> {then}" for variable, (now, then) in upgrades.items() if variable not in cluster_wide]
+
+    _refuse_unsupported(states)
+    answering = [m for m in run.members if _is_up(m) and not states[m.name].error]
+    due = _in_order([m for m in answering if jumps(m) or _unfinished(m, nodes) == Verb.UPGRADE], nodes, down)
+    workers = [machine for machine in due if machine.role is Role.WORKER]
+    size = run.cluster.settings["cluster_upgrade_batch"]
+    batches = [[machine] for machine in due if machine not in workers]
+    batches += [workers[start : start + size] for start in range(0, len(workers), size)]
+    return [Turn(Verb.UPGRADE, tuple(m.name for m in batch), detail=", ".join(jumps(batch[0]))) for batch in batches]
+
+
+def refuse_workers_ahead(
+    run: Run, turns: Sequence[Turn], states: Mapping[str, NodeState], cluster_wide: Collection[str] = ()
+) -> None:
+    """No kubelet may be newer than an API server."""
+    due = {name for turn in turns for name in turn.names}
+    behind = [
+        server.name
+        for server in run.control_plane
+        if server.exists and server.name not in due
+        if server.name not in states
+        or states[server.name].error
+        or states[server.name].upgrades.keys() - set(cluster_wide)
+    ]
+    if behind and any(run.machines[name].role is Role.WORKER for name in due):
+        raise KilnError(
+            f"workers are upgraded after every control-plane node, but {name_some(behind)} would stay behind: "
+            "bring it up and into --limit, or limit the run to the control plane"
+        )
+
+
+def replace_turns(
+    machines: Sequence[Machine], rebuilt: Collection[str], nodes: Mapping[str, Node], down: Collection[str]
+) -> list[Turn]:
+    """`rebuilt` names those whose disks an interrupted run has already swapped."""
+    ordered = _in_order(machines, nodes, down)
+    return [
+        *(Turn(Verb.REJOIN, (m.name,)) for m in ordered if m.name in rebuilt),
+        *(Turn(Verb.REPLACE, (m.name,), Intent.REBUILD) for m in ordered if m.name not in rebuilt),
+    ]
+
+
+def guard(run: Run, turn: Turn, quorum: Quorum) -> Quorum:
+    """Refuse a turn that the control plane cannot afford, or give the control plane as it will be afterwards."""
+    machine = run.machines[turn.names[0]]
+    if machine.role is not Role.CONTROL_PLANE:
+        return quorum
+    if turn.verb is Verb.REPLACE and quorum.voters <= {machine.hostname}:
+        raise KilnError(
+            f"{machine.name} is the only server, and replacing it would erase the cluster; add servers first, or "
+            "run backup, destroy and restore"
+        )
+    if turn.leaves:
+        quorum.allow_removal(machine.hostname)
+    elif turn.disrupts:
+        quorum.allow_pause(machine.hostname)
+    if turn.verb is Verb.REPLACE and quorum.has_etcd and quorum.down - {machine.hostname}:
+        raise KilnError(
+            f"{machine.name} could not rejoin, as etcd takes no new member while one is down: "
+            + quorum.describe_down(machine.hostname)
+        )
+    stays = turn.verb is not Verb.REMOVE and machine.spec is not None and machine.spec.state == "running"
+    return quorum.with_healthy(machine.hostname) if stays else quorum.without(machine.hostname)
+
+
+def stops_the_api(run: Run, turn: Turn, quorum: Quorum) -> bool:
+    machine = run.machines[turn.names[0]]
+    pauses = turn.disrupts and not turn.leaves and machine.role is Role.CONTROL_PLANE
+    return pauses and quorum.stops_without(machine.hostname)
+
+
+def _refuse_unsupported(states: Mapping[str, NodeState]) -> None:
+    problems = Problems()
+    for name, state in states.items():
+        for variable, (running, wanted) in state.upgrades.items():
+            if why := why_unsupported(running, wanted):
+                problems.add(name, variable, why)
+    problems.raise_any()
+
+
+def _in_order(machines: Sequence[Machine], nodes: Mapping[str, Node], down: Collection[str]) -> list[Machine]:
+    """The control plane first, and within each role whatever is out of service already."""
+    roles = list(Role)
+    return sorted(machines, key=lambda m: (roles.index(m.role), m.hostname not in down, not _unfinished(m, nodes)))
+
+
+def _is_up(machine: Machine) -> bool:
+    return machine.selected and machine.running and not machine.leaving and machine.spec is not None
+
+
+def _is_orphan(run: Run, machine: Machine, nodes: Mapping[str, Node]) -> bool:
+    """Its VM is known to be gone, and its Node is not, nor has another machine taken the name."""
+    namesakes = [other for other in run.machines.values() if other.hostname == machine.hostname]
+    return machine.hostname in nodes and not run.unobserved and len(namesakes) == 1
+
+
+def _unfinished(machine: Machine, nodes: Mapping[str, Node]) -> str | None:
+    node = nodes.get(machine.hostname)
+    return node.unfinished if node and machine.role is not Role.VM else None

@@ -1,0 +1,21 @@
+---
+- name: Stage the new images and seeds
+  ansible.builtin.include_role:
+    name: kiln.cluster.machines
+  vars:
+    machines_intent: stage
+    machines_names: "{{ query('kiln.cluster.agenda', 'to_stage') }}"
+  when: query('kiln.cluster.agenda', 'to_stage') | length > 0
+
+- name: Take turns
+  ansible.builtin.include_tasks: turn.yml
+  loop: "{{ query('kiln.cluster.agenda', 'turns') }}"
+  loop_control:
+    loop_var: rolling_turn
+    index_var: rolling_index
+    label: "{{ rolling_turn.title }}"
+
+- name: Finish, and give up the Lease
+  kiln.cluster.rolling:
+    phase: finish
+  run_once: true

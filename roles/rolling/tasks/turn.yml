@@ -1,0 +1,28 @@
+---
+- name: Guard the quorum, and drain
+  kiln.cluster.rolling:
+    phase: open
+    turn: "{{ rolling_index }}"
+  run_once: true
+
+- name: Restart, rebuild or delete the VM
+  ansible.builtin.include_role:
+    name: kiln.cluster.machines
+  vars:
+    machines_intent: "{{ rolling_turn.intent }}"
+    machines_names: "{{ rolling_turn.names }}"
+  when: rolling_turn.intent != ''
+
+- name: Wait for the guest
+  ansible.builtin.include_role:
+    name: kiln.cluster.reach
+  vars:
+    reach_names: "{{ rolling_turn.names }}"
+    reach_wait: true
+  when: rolling_turn.boots
+
+- name: Bring the node back, and wait until it is healthy
+  kiln.cluster.rolling:
+    phase: close
+    turn: "{{ rolling_index }}"
+  run_once: true
