@@ -12,7 +12,7 @@ options:
   step:
     description:
       - V(found) starts the first server, if every control-plane VM answers that it belongs to no cluster.
-      - V(converge) installs, configures and joins the nodes, and writes the kubeconfig. It restarts no node that serves.
+      - V(converge) installs, configures and joins the nodes, and writes the kubeconfig. No serving node restarts.
     type: str
     required: true
     choices: [found, converge]

@@ -46,24 +46,13 @@ def take_backup(run: Run, steps: Steps, server: Machine, label: str = "") -> Pat
     now = datetime.now(UTC)
     name = "-".join(filter(None, [run.cluster.name, f"{now:%Y%m%dT%H%M%SZ}", label]))
     file = run.state.path / BACKUPS / f"{name}{SUFFIX}"
-    manifest = {
-        "format": BACKUP_FORMAT,
-        "created": now.isoformat(timespec="seconds"),
-        "distribution": run.cluster.distribution,
-        "facts": dict(run.record.facts),
-    }
-    texts = {
-        _MANIFEST: json.dumps(manifest, indent=2),
-        SECRETS: run.secrets.dumps(),
-        _VARIABLES: dump_yaml(steps.backup_secrets()),
-    }
     try:
         # Beside the backups, so that the archive can be renamed into place and /tmp need not hold a large etcd.
         with tempfile.TemporaryDirectory(dir=run.state.path, prefix=".backup-") as folder:
             snapshot, archive = Path(folder, _SNAPSHOT), Path(folder, file.name)
             steps.snapshot(server, snapshot)
             _verify_snapshot(snapshot, f"the snapshot from {server.name}")
-            write_archive(archive, texts, snapshot)
+            write_archive(archive, _texts(run, steps, now), snapshot)
             file.parent.mkdir(mode=0o700, exist_ok=True)
             archive.rename(file)
     except OSError as error:
@@ -72,6 +61,20 @@ def take_backup(run: Run, steps: Steps, server: Machine, label: str = "") -> Pat
         raise KilnError(f"{server.name}: cannot take an etcd snapshot: {error}") from None
     run.notes.append(f"Backup: {file}\nIt holds the cluster's secrets. Keep a copy elsewhere, encrypted.")
     return file
+
+
+def _texts(run: Run, steps: Steps, now: datetime) -> dict[str, str]:
+    manifest = {
+        "format": BACKUP_FORMAT,
+        "created": now.isoformat(timespec="seconds"),
+        "distribution": run.cluster.distribution,
+        "facts": dict(run.record.facts),
+    }
+    return {
+        _MANIFEST: json.dumps(manifest, indent=2),
+        SECRETS: run.secrets.dumps(),
+        _VARIABLES: dump_yaml(steps.backup_secrets()),
+    }
 
 
 def write_archive(file: Path, texts: Mapping[str, str], snapshot: Path) -> None:

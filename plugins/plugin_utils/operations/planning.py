@@ -92,6 +92,9 @@ def _plan_for_cluster(run: Run, steps: Steps, api: Api) -> Schedule:
         schedule = Schedule(_turns(run, nodes, quorum.down))
     outages = _rehearse(run, schedule.turns, quorum)
     if not schedule:
+        # A run may have been killed between its last node and its end.
+        if run.operation == "upgrade" and not (run.check_mode or run.limited or run.failures):
+            steps.conclude(run.operation)
         return schedule
     if run.operation in (Verb.UPGRADE, Verb.REPLACE):
         machines = [run.machines[name] for turn in schedule.turns for name in turn.names]

@@ -51,11 +51,12 @@ class Authority(Credential):
         """A server's certificate if `hosts` are given, else a client's."""
         key = new_key()
         issuer = x509.load_pem_x509_certificate(self.cert.encode())
+        issuer_id = issuer.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value
         usage = ExtendedKeyUsageOID.SERVER_AUTH if hosts else ExtendedKeyUsageOID.CLIENT_AUTH
         builder = (
             _builder(_subject(name, groups), issuer.subject, key, days)
             .add_extension(x509.ExtendedKeyUsage([usage]), critical=False)
-            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer.public_key()), critical=False)
+            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(issuer_id), critical=False)
         )
         if hosts:
             builder = builder.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)

@@ -91,6 +91,7 @@ class K3sSteps(Steps):
             self.run.remember(facts={VERSION: self.fleet.version})
 
     def snapshot(self, server: Machine, into: Path) -> None:
+        self.run.remember(facts={VERSION: self.fleet.version})
         Shell(self.run, server).save_snapshot(self.fleet.look_at(server).binary, into)
 
     def backup_secrets(self) -> dict[str, str]:

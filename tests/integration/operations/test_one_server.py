@@ -1,0 +1,138 @@
+"""The operations on a cluster with one server, which cannot spare it."""
+
+import shutil
+import tarfile
+
+import pytest
+
+from tests.integration.k3s.cluster import NEXT_VERSION, on_libvirt
+from tests.standins.k3s.binary import VERSION
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with on_libvirt(tmp_path_factory.mktemp("operations"), "server-1", "agent-1") as cluster:
+        cluster.run("site")
+        yield cluster
+
+
+def vms(cluster):
+    return set(cluster.namespace.virsh("list", "--all", "--name").split())
+
+
+def test_the_sole_server_is_not_replaced(cluster):
+    assert "is the only server" in cluster.run("replace", "--limit", "server-1", fails=True).text
+    assert "add --limit" in cluster.run("replace", fails=True).text
+    assert cluster.ready_nodes() == {"server-1", "agent-1"}
+
+
+def test_a_disruption_budget_stops_a_removal_until_it_is_lifted(cluster):
+    before = cluster.processes("server-1", "agent-1")
+    cluster.add("agent-2")
+    cluster.run("site")
+    cluster.start_pod("database", "agent-2")
+    cluster.protect_pod("database")
+    cluster.host("agent-2")["vm_state"] = "absent"
+
+    blocked = cluster.run("site", fails=True, cluster_drain_timeout=3)
+    assert "default/database: Cannot evict pod as it would violate the pod's disruption budget" in blocked.text
+    assert "agent-2" in cluster.ready_nodes() & vms(cluster)
+    assert cluster.get("leases", "--namespace=kube-system")["items"] == []
+
+    cluster.kubectl("delete", "pdb", "database")
+    with cluster.keeping_data():
+        cluster.run("site")
+    assert cluster.get("pods")["items"] == []
+    assert cluster.nodes().keys() == vms(cluster) == {"server-1", "agent-1"}
+    assert cluster.processes("server-1", "agent-1") == before
+    cluster.drop("agent-2")
+
+
+def test_replace_swaps_a_workers_root_disk_and_rejoins_it(cluster):
+    cluster.guests["agent-1"].run("touch /srv/old")
+    cluster.host("agent-1").update(vm_user_data={"runcmd": ["touch /srv/new"]}, node_labels={"pool": "web"})
+    with cluster.keeping_data():
+        cluster.run("replace", "--limit", "agent-1")
+    assert cluster.guests["agent-1"].run("ls /srv") == "new"
+    assert cluster.ready_nodes() == {"server-1", "agent-1"}
+    assert cluster.nodes()["agent-1"]["metadata"]["labels"]["pool"] == "web"
+
+
+@pytest.mark.slow
+def test_restarting_the_sole_servers_vm_takes_a_snapshot_and_announces_the_downtime(cluster):
+    before = cluster.processes("server-1", "agent-1")
+    cluster.host("server-1")["vm_cpus"] = 2
+    with cluster.keeping_data():
+        result = cluster.run("site", cluster_allow_restart=True)
+    assert "the Kubernetes API is down while each of these restarts: server-1" in result.text
+    assert len(list(cluster.state.glob("backups/*-before-restart.tar.gz"))) == 1
+    assert [name for name, now in cluster.processes("server-1", "agent-1").items() if now != before[name]] == [
+        "server-1"
+    ]
+    assert "needs a restart" not in result.text.partition("Cluster lab")[2]
+    assert cluster.ready_nodes() == {"server-1", "agent-1"}
+
+
+@pytest.mark.slow
+def test_a_new_node_joins_at_the_running_version_and_a_dropped_one_waits_for_prune(cluster):
+    running = cluster.vars["k3s_binary"]
+    cluster.use_version(NEXT_VERSION)
+    cluster.add("agent-3")
+    assert f"{VERSION} -> {NEXT_VERSION}; run kiln.cluster.upgrade" in cluster.run("site").text
+    assert cluster.versions() == dict.fromkeys(("server-1", "agent-1", "agent-3"), VERSION)
+
+    cluster.drop("agent-3")
+    rows = cluster.status()["nodes"]
+    assert rows["agent-1"]["pending"] == ["upgrade"]
+    assert "not in the inventory" in rows["agent-3"]["pending"]
+    cluster.vars["k3s_binary"] = running
+    cluster.run("site", cluster_prune="agent-3")
+    assert cluster.nodes().keys() == vms(cluster) == {"server-1", "agent-1"}
+
+
+@pytest.mark.slow
+def test_a_build_that_never_comes_up_stops_the_upgrade_and_can_be_taken_back(cluster):
+    running, agent = cluster.vars["k3s_binary"], cluster.processes("agent-1")
+    cluster.use_version("v1.34.2+k3s1", crashes=True)
+    with cluster.keeping_data():
+        failed = cluster.run("upgrade", fails=True, cluster_ready_timeout=8)
+        assert "server-1: gave up waiting for k3s to start" in failed.text
+        assert "this build is broken" in failed.text.partition("The end of the journal")[2]
+        assert cluster.processes("agent-1") == agent
+        cluster.vars["k3s_binary"] = running
+        cluster.run("site")
+        cluster.run("upgrade")
+    assert cluster.ready_nodes() == {"server-1", "agent-1"}
+    assert set(cluster.versions().values()) == {VERSION}
+
+
+def test_backup_destroy_restore_needs_only_the_backup(cluster):
+    with cluster.keeping_data():
+        cluster.run("backup")
+        backup = max(cluster.state.glob("backups/*"))
+        assert backup.stat().st_mode & 0o777 == 0o600
+        with tarfile.open(backup) as archive:
+            assert set(archive.getnames()) == {"backup.json", "secrets.yml", "variables.yml", "etcd.db"}
+        cluster.kubectl("create", "configmap", "too-late")
+        cluster.run("destroy", confirm="lab")
+        assert vms(cluster) == set()
+        kept = shutil.move(backup, cluster.folder)
+        shutil.rmtree(cluster.state)
+        cluster.run("restore", confirm="lab", cluster_backup=kept)
+    assert "too-late" not in cluster.kubectl("get", "configmaps")
+    assert cluster.ready_nodes() == {"server-1", "agent-1"}
+    assert cluster.run("site").changed == 0
+
+
+@pytest.mark.slow
+def test_a_cluster_that_lost_its_data_is_restored_and_never_founded_again(cluster):
+    server = cluster.guests["server-1"]
+    with cluster.keeping_data():
+        cluster.run("backup")
+        server.run("systemctl stop k3s && rm -r /var/lib/rancher/k3s/server")
+        assert "Kiln founds no second one; use restore" in cluster.run("site", fails=True).text
+        assert server.attempt("test -e /var/lib/rancher/k3s/server").returncode != 0
+        report = cluster.status()
+        assert (report["nodes"]["server-1"]["power"], report["nodes"]["server-1"]["ready"]) == ("running", None)
+        cluster.run("restore", confirm="lab")
+    assert cluster.ready_nodes() == {"server-1", "agent-1"}
