@@ -1,0 +1,1 @@
+"""Benchmarks, run with scripts/benchmark. docs/performance.md has their figures."""

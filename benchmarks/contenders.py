@@ -1,0 +1,129 @@
+"""Each tool's way to the same result: stopped VMs, each with an overlay on a staged base, a seed ISO and an address."""
+
+from __future__ import annotations
+
+import ipaddress
+import json
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from sandbox.cache import cached
+from sandbox.commands import run
+from sandbox.hypervisor import Hypervisor
+
+from .measure import Measurement, measure, playbook
+
+PEERS = ("kcli==99.0.202610251748", "ansible==12.3.0", "lxml==6.2.1")
+HERE = Path(__file__).parent
+POOL = "/var/lib/libvirt/images/peers"
+BASE = "base.qcow2"
+NETWORK = ipaddress.ip_network("10.20.0.0/20")
+
+Vms = Mapping[str, str]
+
+
+def addresses(count: int) -> Vms:
+    return {f"vm-{number}": str(NETWORK[10 + number]) for number in range(1, count + 1)}
+
+
+@dataclass
+class Contender:
+    """`prepare` stages the base and is not timed. `converge` is timed twice."""
+
+    hypervisor: Hypervisor
+    folder: Path
+
+    def prepare(self) -> None:
+        self.hypervisor.run("mkdir", "-p", POOL)
+        self.hypervisor.run("qemu-img", "create", "-f", "qcow2", f"{POOL}/{BASE}", "1G")
+        self.hypervisor.virsh("pool-create-as", "peers", "dir", "--target", POOL)
+        self.hypervisor.virsh("net-create", HERE / "peers/network.xml")
+
+    def converge(self, vms: Vms) -> Measurement:
+        raise NotImplementedError
+
+    def clean_up(self) -> None:
+        names = self.hypervisor.virsh("list", "--all", "--name").split()
+        self.hypervisor.virsh("; ".join([*(f"undefine {name}" for name in names), "pool-destroy peers"]))
+        self.hypervisor.virsh("net-destroy", "peers")
+        self.hypervisor.run("rm", "-r", POOL)
+
+
+class BareCalls(Contender):
+    def converge(self, vms: Vms) -> Measurement:
+        return measure(self.hypervisor, sys.executable, HERE / "peers/bare_calls.py", json.dumps(vms), cwd=self.folder)
+
+
+class Kcli(Contender):
+    def converge(self, vms: Vms) -> Measurement:
+        vm = {"image": BASE, "pool": "peers", "start": False, "numcpus": 1, "memory": 512, "disks": [10]}
+        nic = {"name": "peers", "mask": str(NETWORK.netmask), "gateway": str(NETWORK[1])}
+        plan = {name: {**vm, "nets": [{**nic, "ip": address}]} for name, address in vms.items()}
+        (self.folder / "plan.yml").write_text(json.dumps(plan))
+        if not (self.folder / ".kcli").exists():
+            (self.folder / ".kcli").mkdir()
+            run("ssh-keygen", "-t", "ed25519", "-N", "", "-f", self.folder / ".kcli/id_ed25519")
+        command = (sys.executable, _peers() / "bin/kcli", "create", "plan", "--inputfile=plan.yml", "benchmark")
+        return measure(self.hypervisor, *command, cwd=self.folder, env=_peers_environment(self.folder))
+
+
+class CommunityLibvirt(Contender):
+    def converge(self, vms: Vms) -> Measurement:
+        hosts = {name: {"address": address} for name, address in vms.items()}
+        local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+        return playbook(
+            self.hypervisor,
+            HERE / "peers/community_libvirt.yml",
+            {"all": {"hosts": hosts, "vars": local}},
+            "--forks=10",
+            cwd=self.folder,
+            env=_peers_environment(self.folder),
+        )
+
+
+class Kiln(Contender):
+    """All of site.yml. One more VM, made beforehand, has staged the base and made the pool and network."""
+
+    def prepare(self) -> None:
+        run("qemu-img", "create", "-f", "qcow2", self.folder / BASE, "1G")
+        self.converge({})
+
+    def converge(self, vms: Vms) -> Measurement:
+        return playbook(self.hypervisor, "kiln.cluster.site", self._inventory(vms), cwd=self.folder)
+
+    def clean_up(self) -> None:
+        playbook(self.hypervisor, "kiln.cluster.destroy", self._inventory({}), "-econfirm=benchmark", cwd=self.folder)
+
+    def _inventory(self, vms: Vms) -> object:
+        variables = {
+            "cluster_name": "benchmark",
+            "cluster_distribution": "none",
+            "libvirt_networks": {"benchmark": {"cidr": str(NETWORK)}},
+            "vm_network": "benchmark",
+            "vm_image": {"url": self.folder / BASE},
+            "vm_state": "stopped",
+            "vm_cpus": 1,
+            "vm_memory": "512M",
+            "vm_disk": "10G",
+        }
+        return {
+            "all": {"vars": variables},
+            "libvirt_hosts": {"hosts": {"local": {"ansible_connection": "local"}}},
+            "vms": {"hosts": {name: {"vm_ip": ip} for name, ip in {"first": str(NETWORK[10]), **vms}.items()}},
+        }
+
+
+def _peers() -> Path:
+    """The peers, installed apart from .venv, whose Python, ansible-core and libvirt-python they share with Kiln."""
+
+    def install(folder: Path) -> None:
+        pip = (sys.executable, "-m", "pip", "install", "--upgrade", "--target", folder)
+        run(*pip, "--no-deps", *PEERS, "argcomplete", "prettytable", "wcwidth")
+
+    return cached("peers", (PEERS, sys.version_info[:2]), install)
+
+
+def _peers_environment(home: Path) -> dict[str, str]:
+    return {"PYTHONPATH": str(_peers()), "HOME": str(home)}
