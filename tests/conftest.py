@@ -7,6 +7,17 @@ from sandbox.namespace import Namespace
 from tests.lab import images
 
 
+def pytest_addoption(parser):
+    parser.addoption("--real", action="store_true", help="allow tests/real, which use the internet and this machine")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--real"):
+        real = config.rootpath / "tests/real"
+        config.hook.pytest_deselected(items=[item for item in items if item.path.is_relative_to(real)])
+        items[:] = [item for item in items if not item.path.is_relative_to(real)]
+
+
 @pytest.fixture(scope="module")
 def namespace():
     """An empty network namespace, shared by the tests of a file."""

@@ -167,6 +167,11 @@ class Project:
         self.tasks([*steps, save], *arguments, **options)
         return json.loads(target.read_text())
 
+    def members(self):
+        """The hosts of an example that join its cluster."""
+        command = (PROGRAMS / "ansible", "--inventory", self.inventory, "--list-hosts", "control_plane:workers")
+        return self.namespace.run(*command, env=self.environment).split()[2:]
+
     def ssh(self, node, command, **options):
         """Run a command on a node, as the state folder's ssh_config says and with host key checking on."""
         strict = ("-o", "StrictHostKeyChecking=yes", "-o", "BatchMode=yes")
