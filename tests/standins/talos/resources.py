@@ -1,0 +1,102 @@
+"""cosi.resource.State: the resources that `talosctl get` and `talosctl upgrade-k8s` read and watch."""
+
+import json
+import queue
+from collections import Counter, defaultdict
+
+from tests.standins.talos import network
+from tests.standins.talos.server import Refusal
+from tests.standins.talos.wire import encode
+
+CREATED, UPDATED, DESTROYED = range(3)
+DEFINITION = "ResourceDefinitions.meta.cosi.dev"
+MACHINE_CONFIG = "MachineConfigs.config.talos.dev"
+EXTENSION = "ExtensionStatuses.runtime.talos.dev"
+LINK = "LinkStatuses.net.talos.dev"
+SERVICE = "Services.v1alpha1.talos.dev"
+KUBELET = "KubeletSpecs.kubernetes.talos.dev"
+ALIASES = {
+    MACHINE_CONFIG: ("config", "machineconfig"),
+    EXTENSION: ("runtime", "extensions"),
+    LINK: ("network", "links"),
+}
+# By static pod: its resource type, the field of that which holds the image, and its section of the config.
+COMPONENTS = {
+    "kube-apiserver": ("APIServerConfigs.kubernetes.talos.dev", 1, "apiServer"),
+    "kube-controller-manager": ("ControllerManagerConfigs.kubernetes.talos.dev", 2, "controllerManager"),
+    "kube-scheduler": ("SchedulerConfigs.kubernetes.talos.dev", 2, "scheduler"),
+}
+
+
+class Resources:
+    def __init__(self, node):
+        self._node = node
+        self._watchers = defaultdict(list)
+        self._sections = {}
+        self.versions = Counter()
+
+    def handlers(self):
+        calls = {"List": self.list, "Get": self.get, "Watch": self.watch}
+        return {f"/cosi.resource.State/{name}": call for name, call in calls.items()}
+
+    def list(self, request, context):
+        for name in self._specs(request.text(2)):
+            yield {1: self._resource(request.text(1), request.text(2), name)}
+
+    def get(self, request, context):
+        yield {1: self._resource(request.text(1), request.text(2), request.text(3))}
+
+    def watch(self, request, context):
+        key = request.text(1), request.text(2), request.text(3)
+        events = queue.Queue()
+        self._watchers[key[1:]].append(events)
+        context.add_callback(lambda: events.put(None))
+        yield {}  # Tells the client that the watch stands.
+        yield {1: {1: self._resource(*key), 2: CREATED}}
+        while (event := events.get()) is not None:
+            yield {1: {1: self._resource(*key), 2: event}}
+
+    def follow(self, config):
+        for name, (kind, _, section) in COMPONENTS.items():
+            if self._sections.get(name) != config.get(f"cluster.{section}"):
+                self._sections[name] = config.get(f"cluster.{section}")
+                self.versions[name] += 1
+                self.notify(kind, name, UPDATED)
+
+    def notify(self, kind, name, event):
+        for events in self._watchers[kind, name]:
+            events.put(event)
+
+    def _resource(self, namespace, kind, name):
+        specs = self._specs(kind)
+        if name not in specs:
+            raise Refusal("NOT_FOUND", f"resource {kind}({namespace}/{name}@undefined) doesn't exist")
+        proto, data = specs[name]
+        metadata = {1: namespace, 2: kind, 3: name, 4: str(self.versions[name] or 1), 6: "running", 7: {}, 8: {}}
+        if kind == MACHINE_CONFIG:
+            metadata[11] = {1: "talos.dev/yaml-spec", 2: "1"}
+        return {1: metadata, 2: {1: encode(proto), 2: json.dumps(data)}}
+
+    def _specs(self, kind):
+        """By id: the spec as a protocol buffer, for typed clients, and as data, for `get`."""
+        node = self._node
+        if kind == DEFINITION:
+            return {name.lower(): ({1: name, 3: space, 5: alias}, {}) for name, (space, alias) in ALIASES.items()}
+        if kind == LINK:
+            return {name: ({}, {"hardwareAddr": mac, "permanentAddr": mac}) for mac, name in network.links().items()}
+        if node.config is None:
+            raise Refusal("PERMISSION_DENIED", "not authorized")
+        if kind == MACHINE_CONFIG:
+            texts = {"persistent": node.persistent_config, "v1alpha1": node.config.text}
+            return {name: ({1: text}, text) for name, text in texts.items()}
+        if kind == EXTENSION:
+            return {"0": ({}, {"metadata": {"name": "schematic", "version": node.running_image["schematic"]}})}
+        if kind == SERVICE:
+            return {"kubelet": ({1: True, 2: True}, {})}
+        if kind == KUBELET:
+            return {"kubelet": ({1: node.config.get("machine.kubelet.image")}, {})}
+        return {
+            name: ({field: node.config.get(f"cluster.{section}.image")}, {})
+            for name, (component, field, section) in COMPONENTS.items()
+            if component == kind and node.config.control_plane
+        }
