@@ -1,0 +1,102 @@
+"""From the inventory to a node's files."""
+
+import json
+
+import pytest
+import yaml
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s import config, identity, layout
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.files import join_file, wanted_files
+from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
+
+from tests.standins.k3s.binary import contracts
+from tests.unit.k3s.runs import inventory_of, run_of
+
+DUAL_STACK = {"cluster-cidr": "fd42::/56,10.42.0.0/16", "service-cidr": ["fd43::/112", "10.43.0.0/16"]}
+
+
+def files_of(run, name):
+    return wanted_files(run, run.machines[name], run.machines[name].spec, "/usr/local/bin/k3s")
+
+
+def config_of(run, name):
+    return yaml.safe_load(files_of(run, name)[layout.CONFIG])
+
+
+@pytest.mark.skipif(contracts() is None, reason="KILN_CONTRACTS is not set, so k3s's list of flags is not at hand")
+def test_agents_lose_exactly_the_keys_that_they_do_not_know():
+    flags = json.loads((contracts() / "k3s-flags.json").read_text())
+    dropped = {key for key in {*flags["server"], *flags["agent"]} if config.is_server_only(key)}
+    assert dropped == flags["server"].keys() - flags["agent"].keys()
+
+
+def test_the_certificate_names_every_address_of_the_api(tmp_path):
+    names = {"cluster_vip": "10.0.0.5", "cluster_endpoint": "https://API.example.test:443", "cluster_api_names": "k8s"}
+    run = run_of(tmp_path, k3s_config={"tls-san": "mine"}, **names)
+    assert config_of(run, "server-1")["tls-san"] == ["mine", "10.0.0.11", "10.0.0.5", "api.example.test", "k8s"]
+    assert config_of(run, "agent-1") == {"node-ip": "10.0.0.12", "node-name": "agent-1"}
+
+
+def test_more_nodes_labels_and_taints_leave_what_k3s_reads_at_start_alone(tmp_path):
+    grown = run_of(tmp_path, servers=3, agents=4, node_labels={"a": "b"}, node_taints=["c:NoSchedule"])
+    assert files_of(grown, "server-1") == files_of(run_of(tmp_path), "server-1")
+
+
+def test_node_addresses_follow_the_order_of_the_clusters_families(tmp_path):
+    hosts = {"server-1": {"vm_ip6": "fd00::11/64", "k3s_config": DUAL_STACK}, "agent-1": {"vm_ip6": "fd00::12/64"}}
+    assert config_of(run_of(tmp_path, hosts=hosts), "agent-1")["node-ip"] == "fd00::12,10.0.0.12"
+
+
+def test_only_a_server_without_peers_may_found(tmp_path):
+    run = run_of(tmp_path, cluster_schedule_on_control_plane=False)
+    server = run.machines["server-1"].spec
+    assert yaml.safe_load(join_file(run, server, None, None))["cluster-init"] is True
+    joining = yaml.safe_load(join_file(run, server, "https://10.0.0.12:6443", None))
+    assert "cluster-init" not in joining
+    assert joining["node-taint+"] == ["node-role.kubernetes.io/control-plane:NoSchedule"]
+
+
+def test_the_environment_stays_text(tmp_path):
+    run = run_of(tmp_path, k3s_environment={"HTTPS_PROXY": 'http://a:"$b\\@proxy'})
+    assert files_of(run, "agent-1")[layout.ENVIRONMENT].endswith('HTTPS_PROXY="http://a:\\"\\$b\\\\@proxy"\n')
+
+
+def test_versions_and_tokens_as_people_write_them(tmp_path):
+    run = run_of(tmp_path, k3s_version="1.34.1", k3s_token=f"K10{'a' * 64}::server:hunter2\n")
+    assert run.cluster.settings["k3s_version"] == "v1.34.1+k3s1"
+    assert identity.server_password(run) == "hunter2"
+
+
+def test_the_record_holds_no_secret_and_a_default_written_out_is_no_change(tmp_path):
+    external = {"datastore-endpoint": "postgres://k3s:hunter2@db/k3s"}
+    facts = identity.founding_facts(run_of(tmp_path, k3s_token="hunter2", k3s_config=external))
+    assert "hunter2" not in str(facts)
+    same = run_of(tmp_path, k3s_token="hunter2", k3s_config={**external, "cluster-cidr": ["10.42.0.0/16"]})
+    assert identity.refusals(same, facts) == []
+    ((_, refusal),) = identity.refusals(run_of(tmp_path, k3s_token="hunter2"), facts)
+    assert "the datastore: external -> etcd" in refusal
+
+
+@pytest.mark.parametrize(
+    ("inventory", "message"),
+    [
+        ({"k3s_config": {"token": "x"}}, "k3s_config: token cannot be set here; set k3s_token instead"),
+        ({"k3s_config": {"cluster-init": True}}, "Kiln decides who founds"),
+        ({"k3s_config": {"tls_san": "x"}}, "did you mean tls-san?"),
+        ({"k3s_config": {"kubelet-arg": {"max-pods": 9}}}, "takes a single value or a list"),
+        ({"k3s_config": {"cluster-cidr": "10.42"}}, "write cluster-cidr and service-cidr like"),
+        ({"k3s_config": {"cluster-cidr": DUAL_STACK["cluster-cidr"]}}, "the same IP versions"),
+        ({"k3s_config": DUAL_STACK}, "server-1, agent-1: vm_nics: the cluster has IPv6 pods"),
+        ({"k3s_token": "abcdef.0123456789abcdef"}, "another kind of token"),
+        ({"k3s_registries": {"mirror": {}}}, "did you mean mirrors?"),
+        ({"k3s_manifests": {"app": {"name": "app"}}}, "k3s_manifests.app: is not a manifest"),
+        ({"k3s_images": [__file__]}, "k3s would ignore test_config.py"),
+        (
+            {"servers": 3, "hosts": {"server-3": {"k3s_config": {"disable": "traefik,servicelb"}}}},
+            "server-3: k3s_config: servicelb in disable differs from server-1's",
+        ),
+    ],
+)
+def test_mistakes(tmp_path, inventory, message):
+    problems = Problems()
+    inventory_of(tmp_path, problems, **inventory)
+    assert message in "\n".join(problems.errors)
