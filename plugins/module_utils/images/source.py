@@ -14,15 +14,12 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from ansible.module_utils.urls import ConnectionError as UrlConnectionError
-from ansible.module_utils.urls import open_url
-
 from ..errors import KilnError
 
 CHUNK_SIZE = 1 << 20
 FIRST_RETRY_DELAY = 0.5
 _PASSING_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
-_NETWORK_ERRORS = (OSError, http.client.HTTPException, UrlConnectionError)
+NETWORK_ERRORS = (OSError, http.client.HTTPException, ValueError)
 
 
 @dataclass(frozen=True)
@@ -61,6 +58,26 @@ def read_chunks(source: str, transport: Transport) -> Generator[bytes, None, Non
     return _read_file(source)
 
 
+def request(url: str, transport: Transport, **options: Any) -> Any:
+    """The response to one request. A failure is one of NETWORK_ERRORS."""
+    # Slow to import, and most runs download nothing.
+    from ansible.module_utils.urls import ConnectionError as UrlConnectionError
+    from ansible.module_utils.urls import open_url
+
+    try:
+        return open_url(
+            url,
+            http_agent="kiln",
+            timeout=transport.timeout,
+            validate_certs=transport.validate_certs,
+            decompress=False,  # Checksums cover the bytes as served.
+            unredirected_headers=["Authorization"],
+            **options,
+        )
+    except UrlConnectionError as error:
+        raise ConnectionError(str(error)) from error
+
+
 def _read_file(path: str) -> Generator[bytes, None, None]:
     try:
         with open(path, "rb") as file:
@@ -87,7 +104,7 @@ class _Download:
             try:
                 yield from self._attempt()
                 return
-            except (*_NETWORK_ERRORS, ValueError) as error:
+            except NETWORK_ERRORS as error:
                 if attempts > self._transport.retries or not _may_pass(error):
                     tried = f" ({attempts} attempts)" if attempts > 1 else ""
                     raise KilnError(f"Cannot download {printable(self._url)}{tried}: {_explain(error)}") from error
@@ -107,15 +124,7 @@ class _Download:
 
     def _request(self) -> Any:
         resume = {"Range": f"bytes={self._received}-", "If-Range": self._etag} if self._received and self._etag else {}
-        return open_url(
-            self._url,
-            headers=resume,
-            http_agent="kiln",
-            timeout=self._transport.timeout,
-            validate_certs=self._transport.validate_certs,
-            decompress=False,  # Checksums cover the bytes as served.
-            unredirected_headers=["Authorization"],
-        )
+        return request(self._url, self._transport, headers=resume)
 
     def _is_continuation(self, response: Any) -> bool:
         if response.status != http.client.PARTIAL_CONTENT:

@@ -1,0 +1,6 @@
+---
+ansible_user: root
+proxmox_api_url: https://pve-1.example.com:8006
+proxmox_api_token: "{{ lookup('env', 'PROXMOX_API_TOKEN') }}"
+proxmox_region: region-1
+proxmox_seed: snippets

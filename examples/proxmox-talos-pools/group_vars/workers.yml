@@ -1,0 +1,4 @@
+---
+node_labels:
+  project.io/node-pool: "{{ pool_name }}"
+  topology.kubernetes.io/zone: "{{ vm_hypervisor }}"

@@ -1,0 +1,72 @@
+"""Talos's secrets bundle, which is the `talos` section of the cluster's secrets file."""
+
+from __future__ import annotations
+
+import base64
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ....module_utils.errors import KilnError
+from ...inventory.documents import load_mapping
+from ...kubernetes.credentials import Authority
+from ...state.secrets import Secrets
+from .talosctl import Talosctl
+
+Bundle = dict[str, Any]
+
+_REQUIRED = (
+    "cluster.id",
+    "cluster.secret",
+    "secrets.bootstraptoken",
+    "trustdinfo.token",
+    "certs.k8sserviceaccount.key",
+    *(f"certs.{name}.{part}" for name in ("etcd", "k8s", "k8saggregator", "os") for part in ("crt", "key")),
+)
+
+
+def generate(talosctl: Talosctl, schema: str) -> Bundle:
+    with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
+        file = Path(folder, "secrets.yaml")
+        talosctl.run("gen", "secrets", "--talos-version", schema, "--output-file", file)
+        return dict(yaml.safe_load(file.read_text()))
+
+
+def brought(settings: Mapping[str, Any]) -> Bundle | None:
+    """The user's own, from `talos_secrets`."""
+    if not settings["talos_secrets"]:
+        return None
+    if len(settings["talos_secrets"]) > 1:
+        raise KilnError("is a list; give the one file that `talosctl gen secrets` wrote")
+    bundle = load_mapping(settings["talos_secrets"][0])
+    if missing := _first_missing(bundle):
+        raise KilnError(f"has no {missing}; give the whole file that `talosctl gen secrets` wrote")
+    return bundle
+
+
+def kept(secrets: Secrets) -> Bundle:
+    bundle = dict(secrets.sections.get("talos") or {})
+    if _first_missing(bundle):
+        raise KilnError(
+            f"the secrets of cluster {secrets.cluster} hold no whole Talos bundle; restore secrets.yml from Ansible "
+            "Vault or a backup, or, if the cluster was made with another distribution, destroy it first"
+        )
+    return bundle
+
+
+def kubernetes_authority(bundle: Bundle) -> Authority:
+    cert, key = (base64.b64decode(bundle["certs"]["k8s"][part]).decode() for part in ("crt", "key"))
+    return Authority(cert, cert, key)
+
+
+def _first_missing(bundle: Bundle) -> str | None:
+    for path in _REQUIRED:
+        value: Any = bundle
+        for key in path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if not value or not isinstance(value, str):
+            return path
+    return None

@@ -1,0 +1,73 @@
+"""The mistakes in a Talos inventory that `talosctl validate` does not see."""
+
+from __future__ import annotations
+
+from ....module_utils.errors import KilnError
+from ....module_utils.sizes import GIB, format_size
+from ...inventory.problems import Problems
+from ...inventory.specs import Inventory, NodeSpec, Role
+from . import bundle
+from .factory import DISK_IMAGE, INSTALLER_ISO
+from .generator import BadConfig, has_content
+from .versions import KUBERNETES, OLDEST_TALOS, TALOS, check_pair, minor
+
+_MIN_DISK = 10 * GIB
+_MIN_MEMORY = {Role.CONTROL_PLANE: 2 * GIB, Role.WORKER: GIB}
+_BELOW_X86_64_V2 = """486 athlon conroe core2duo coreduo kvm32 kvm64 n270 opteron_g1 opteron_g2 opteron_g3
+    penryn pentium pentium2 pentium3 phenom qemu32 qemu64"""
+
+
+def check_inventory(inventory: Inventory, problems: Problems) -> None:
+    _check_cluster(inventory, problems)
+    for node in inventory.members:
+        _check_hardware(node, problems)
+        _check_boot(node, problems)
+
+
+def _check_cluster(inventory: Inventory, problems: Problems) -> None:
+    cluster = inventory.cluster
+    talos, kubernetes = cluster.settings[TALOS], cluster.settings[KUBERNETES]
+    if talos and minor(talos) < OLDEST_TALOS:
+        problems.add(cluster.name, TALOS, f"{talos} is too old; Kiln needs Talos v1.{OLDEST_TALOS[1]} or later")
+    elif talos and kubernetes:
+        try:
+            check_pair(talos, kubernetes)
+        except KilnError as error:
+            problems.add(cluster.name, KUBERNETES, str(error))
+    try:
+        bundle.brought(cluster.settings)
+    except KilnError as error:
+        problems.add(cluster.name, "talos_secrets", str(error))
+    servers = [node for node in inventory.members if node.role is Role.CONTROL_PLANE]
+    if servers and not (cluster.vip or cluster.endpoint or any(server.address for server in servers)):
+        problems.add(
+            servers[0].name,
+            "vm_ip",
+            "Talos needs the API's address before any node boots; set a static vm_ip, cluster_vip or cluster_endpoint",
+        )
+
+
+def _check_hardware(node: NodeSpec, problems: Problems) -> None:
+    for variable, size, least in (
+        ("vm_disk", node.root_disk.size, _MIN_DISK),
+        ("vm_memory", node.memory, _MIN_MEMORY[node.role]),
+    ):
+        if size < least:
+            problems.add(
+                node.name, variable, f"{format_size(size)} is too small for Talos; use at least {format_size(least)}"
+            )
+    if node.cpu_type.lower() in _BELOW_X86_64_V2.split():
+        problems.add(node.name, "vm_cpu_type", f"{node.cpu_type} lacks x86-64-v2, which Talos needs; use host")
+
+
+def _check_boot(node: NodeSpec, problems: Problems) -> None:
+    if node.image.name not in (None, DISK_IMAGE, INSTALLER_ISO):
+        advice = f"use {DISK_IMAGE} or {INSTALLER_ISO}, or leave it unset"
+        problems.add(node.name, "vm_image", f"{node.image.name} is not Talos; {advice}")
+    if node.secure_boot and node.image.name:
+        problems.add(node.name, "vm_secure_boot", "the firmware does not trust Talos's stock images; turn it off")
+    for patch in node.settings["talos_patches"]:
+        try:
+            has_content(patch)
+        except BadConfig as error:
+            problems.add(node.name, error.source, error.reason)

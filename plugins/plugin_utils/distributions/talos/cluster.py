@@ -1,0 +1,174 @@
+"""The running cluster: a way to each node's API, and the waits for it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ....module_utils.changes import Change, as_diff
+from ....module_utils.errors import KilnError
+from ....module_utils.serialise import dump_yaml
+from ...action import Outcome, RunAction
+from ...inventory.specs import Role
+from ...kubernetes.api import Api
+from ...nodes.ssh import forward
+from ...nodes.waiting import NotYet, wait_for
+from ...run import Machine, Run
+from .blueprint import Blueprint, as_built
+from .bundle import kubernetes_authority
+from .node import InMaintenance, Node, Running
+
+T = TypeVar("T")
+
+HALTED = "talos halted"
+_POLL_INTERVAL = 2.0
+
+
+class Cluster(ExitStack):
+    """Closing it ends its tunnels."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.run = run
+        self.blueprint = Blueprint(run)
+        self.generator = self.blueprint.generator
+        self.authority = kubernetes_authority(self.blueprint.bundle)
+        self.timeout: int = run.cluster.settings["cluster_ready_timeout"]
+        self._proxies: dict[tuple[str, ...], str] = {}
+        self._lock = threading.Lock()
+        # The run has a certificate of its own, so it works whatever became of the state folder's.
+        if "talosconfig" not in run.memo:
+            run.memo["talosconfig"] = self.generator.file(dump_yaml(self.generator.talosconfig()))
+        self._talosconfig: Path = run.memo["talosconfig"]
+
+    @property
+    def inspected(self) -> dict[str, Running]:
+        """What the nodes that answered in this run were running, by name."""
+        inspected: dict[str, Running] = self.run.memo.setdefault("talos nodes", {})
+        return inspected
+
+    @property
+    def awaited(self) -> list[Machine]:
+        """The members to work on. In check mode, those that the plan would start are not there to ask."""
+        return [
+            machine
+            for machine in self.run.members
+            if machine.awaited
+            and not machine.error
+            and (not self.run.check_mode or (machine.found and machine.found.running))
+        ]
+
+    def node(self, machine: Machine) -> Node:
+        if not machine.running:
+            raise KilnError("its VM is not running")
+        if machine.address is None:
+            raise KilnError("its address is not known")
+        return Node(self.blueprint.talosctl, self._talosconfig, machine.address, self._proxy(machine.jump))
+
+    def kubernetes(self) -> Api:
+        return Api(self.run, self.authority.issue())
+
+    def has_cni(self) -> bool:
+        servers = [server for server in self.run.control_plane if server.spec and server.hypervisor]
+        return all(self.blueprint.config(as_built(server)).has_cni for server in servers[:1])
+
+    def wait(self, stage: str, probe: Callable[[], T], timeout: float | None = None) -> T:
+        """Call `probe` until it raises nothing. A node that is booting fails in many ways, all of which pass."""
+
+        def patiently() -> T:
+            try:
+                return probe()
+            except KilnError as error:
+                raise NotYet(str(error)) from None
+
+        patience = 0 if self.run.check_mode else self.timeout if timeout is None else timeout
+        return wait_for(stage, patiently, timeout=patience, interval=_POLL_INTERVAL)
+
+    def wait_for_api(self, machine: Machine) -> Running | None:
+        """What the node runs, or None if it waits in maintenance mode."""
+        node = self.node(machine)
+
+        def inspect() -> Running | None:
+            try:
+                return node.inspect()
+            except InMaintenance:
+                return None
+
+        return self.wait("the Talos API", inspect, as_built(machine).boot_timeout or None)
+
+    def wait_for_etcd(self, machine: Machine) -> None:
+        def healthy() -> None:
+            etcd = self.node(machine).service("etcd")
+            if not etcd.healthy:
+                raise NotYet(f"etcd is {etcd}")
+
+        self.wait("etcd", healthy)
+
+    def through_reboot(self, machine: Machine, cause: Callable[[Node], None]) -> Running:
+        node = self.node(machine)
+        before = self.wait("the Talos API", node.boot_id)
+        cause(node)
+
+        def rebooted() -> Running:
+            if node.boot_id() == before:
+                raise NotYet("it has not gone down")
+            return node.inspect()
+
+        return self.wait("its reboot", rebooted)
+
+    def diagnose(self, machine: Machine) -> str:
+        """The tail of the log of the first service that is not well; empty if the node does not answer."""
+        try:
+            node = self.node(machine)
+            etcd_is_ill = machine.role is Role.CONTROL_PLANE and not node.service("etcd").healthy
+            return node.log("etcd" if etcd_is_ill else "kubelet", lines=15).strip()
+        except KilnError:
+            return ""
+
+    def fail(self, errors: Mapping[str, str]) -> None:
+        """Give up on these machines, and let the run go on with the others."""
+        for name, error in errors.items():
+            machine = self.run.machines[name]
+            machine.error = f"{error}\n{self.diagnose(machine)}".strip()
+
+    def halt(self, reason: str) -> None:
+        """Do no more in this run. Unlike raising, this leaves the summary to show each failed node's console."""
+        self.run.failures.append(reason)
+        self.run.memo[HALTED] = True
+
+    def _proxy(self, jump: tuple[str, ...]) -> str | None:
+        """SOCKS, because a node's certificate is for its own address and not for the end of a forwarded port."""
+        with self._lock:
+            if jump and jump not in self._proxies:
+                port = self.enter_context(forward(jump, lambda port: f"-D{port}"))
+                self._proxies[jump] = f"socks5://127.0.0.1:{port}"
+            return self._proxies.get(jump)
+
+
+class TalosAction(RunAction):
+    """A step of the role. It does nothing where no node runs, or once an earlier step has halted."""
+
+    def work(self, cluster: Cluster, options: dict[str, Any]) -> Outcome:
+        raise NotImplementedError
+
+    def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
+        if run.memo.get(HALTED) or not any(machine.awaited for machine in run.members):
+            return Outcome()
+        with Cluster(run) as cluster:
+            try:
+                return self.work(cluster, options)
+            except KilnError as error:
+                cluster.halt(str(error))
+                return Outcome()
+
+
+def report(changes: Mapping[str, Sequence[Change]]) -> Outcome:
+    changed = {name: listed for name, listed in changes.items() if listed}
+    return Outcome(
+        changed=any(change.acts for listed in changed.values() for change in listed),
+        diff=[as_diff(name, listed) for name, listed in changed.items()],
+        values={"changes": {name: [str(change) for change in listed] for name, listed in changed.items()}},
+    )

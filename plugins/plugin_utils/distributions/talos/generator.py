@@ -1,0 +1,115 @@
+"""Has talosctl generate, patch and validate configs."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ....module_utils.errors import KilnError
+from ....module_utils.serialise import dump_yaml
+from ...inventory.specs import Document, Role
+from ...state.folder import write_atomically
+from .bundle import Bundle
+from .machine_config import MachineConfig
+from .network import Json
+from .talosctl import Talosctl, TalosctlError
+from .versions import Pins
+
+
+class BadConfig(KilnError):
+    """`source` is the patch that Talos objects to."""
+
+    def __init__(self, source: str, reason: str) -> None:
+        super().__init__(f"{source}: {reason}")
+        self.source, self.reason = source, reason
+
+
+def has_content(patch: Document) -> bool:
+    """Whether there is anything to apply: talosctl fails on an empty patch. Refuses what is no patch."""
+    try:
+        documents = [document for document in yaml.safe_load_all(patch.text) if document]
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise BadConfig(patch.source, f"is not valid YAML{where}; check its indentation and quotes") from None
+    if any(not isinstance(document, dict) or "op" in document for document in documents):
+        raise BadConfig(
+            patch.source,
+            "is not a strategic merge patch; write it as the part of the machine config that it sets "
+            "(Talos cannot apply JSON patches to a config of several documents)",
+        )
+    return bool(documents)
+
+
+@dataclass(frozen=True)
+class Generator:
+    talosctl: Talosctl
+    folder: Path  # Private, and gone when the run ends.
+    bundle: Bundle = field(repr=False)
+    cluster_name: str
+    pins: Pins
+
+    def machine_config(self, role: Role, endpoint: str, own: list[Json], patches: Sequence[Document]) -> MachineConfig:
+        """A config that passes strict validation."""
+        own_patch = Document("the inventory's machine config", yaml.safe_dump_all(own))
+        layers = [own_patch, *filter(has_content, patches)]
+        try:
+            return self._build(role, endpoint, layers)
+        except TalosctlError as error:
+            reason = str(error)
+        # A later patch may mend an earlier one, so the culprit is the one after the longest start that passes.
+        while len(layers) > 1 and not self._passes(role, endpoint, layers[:-1]):
+            layers.pop()
+        raise BadConfig(layers[-1].source, f"Talos refuses it: {reason.replace(f'{self.folder}/', '')}")
+
+    def patched(self, config: MachineConfig, patch: Json) -> MachineConfig:
+        files = self.file(config.text), "--patch", f"@{self.file(dump_yaml(patch))}"
+        return MachineConfig(self.talosctl.run("machineconfig", "patch", *files))
+
+    def talosconfig(self) -> dict[str, Any]:
+        """A new administrator's certificate, good for a year, and no endpoints."""
+        return dict(yaml.safe_load(self.talosctl.run(*self._arguments("talosconfig", "https://unused:6443"))))
+
+    def file(self, text: str) -> Path:
+        file = self._named_for(text)
+        if not file.exists():
+            write_atomically(file, text.encode(), durable=False)
+        return file
+
+    def _build(self, role: Role, endpoint: str, layers: Sequence[Document]) -> MachineConfig:
+        arguments = self._arguments("controlplane" if role is Role.CONTROL_PLANE else "worker", endpoint)
+        arguments += [f"--config-patch=@{self.file(layer.text)}" for layer in layers]
+        # Files are named by content, so the arguments say all, and later tasks of the run can reuse the result.
+        result = self._named_for(repr(arguments))
+        if not result.exists():
+            text = self.talosctl.run(*arguments)
+            self.talosctl.run("validate", "--strict", "--mode=cloud", "--config", self.file(text))
+            write_atomically(result, text.encode(), durable=False)
+        return MachineConfig(result.read_text(encoding="utf-8"))
+
+    def _passes(self, role: Role, endpoint: str, layers: Sequence[Document]) -> bool:
+        try:
+            self._build(role, endpoint, layers)
+        except TalosctlError:
+            return False
+        return True
+
+    def _arguments(self, kind: str, endpoint: str) -> list[str]:
+        return [
+            *("gen", "config", self.cluster_name, endpoint),
+            f"--output-types={kind}",
+            "--output=-",
+            f"--with-secrets={self.file(dump_yaml(self.bundle))}",
+            f"--talos-version={self.pins.schema}",
+            f"--kubernetes-version={self.pins.kubernetes}",
+            "--with-docs=false",
+            "--with-examples=false",
+        ]
+
+    def _named_for(self, text: str) -> Path:
+        return self.folder / f"talos-{hashlib.sha256(text.encode()).hexdigest()[:16]}"

@@ -1,0 +1,84 @@
+"""A machine config, read for what it says and compared without showing what it holds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import yaml
+
+from ....module_utils.changes import Change, Kind
+from .patch import COMPONENTS
+from .versions import VERSION
+
+# Any other value may be a secret: patches hold registry passwords, manifests and keys.
+_SHOWN = re.compile(
+    r"machine\.(sysctls|sysfs|nodeLabels|nodeTaints|certSANs|kubelet\.nodeIP|install\.disk)(\..*)?"
+    r"|(machine|cluster)\.\w+\.(image|certSANs)"
+    r"|(Hostname|Resolver|Link|LinkAlias|Layer2VIP|TimeSync)Config\b.*"
+)
+
+
+@dataclass(frozen=True)
+class MachineConfig:
+    text: str = field(repr=False)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Every value by its dotted path, which in a document other than the main one starts with its kind and name."""
+        settings: dict[str, Any] = {}
+        for document in filter(None, yaml.load_all(self.text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))):
+            title = " ".join(str(document[key]) for key in ("kind", "name") if key in document)
+            settings.update(_leaves(document, title))
+        # What talosctl writes of its own accord for these differs between its versions, and means nothing.
+        return {path: value for path, value in settings.items() if (path, value) not in _NO_OPS}
+
+    @property
+    def installer(self) -> str:
+        return str(self.settings.get("machine.install.image", ""))
+
+    @property
+    def images(self) -> dict[str, str]:
+        """The images of Kubernetes' components, by section."""
+        return {section: image for section in COMPONENTS if (image := self.settings.get(f"{section}.image"))}
+
+    @property
+    def kubernetes_versions(self) -> dict[str, str]:
+        tags = {section: VERSION.search(image.rpartition("/")[2]) for section, image in self.images.items()}
+        return {section: tag[0] for section, tag in tags.items() if tag}
+
+    @property
+    def has_cni(self) -> bool:
+        return self.settings.get("cluster.network.cni.name") != "none"
+
+    def changes_to(self, wanted: MachineConfig, kind: Kind, digest: Callable[[object], str]) -> list[Change]:
+        def show(path: str, settings: dict[str, Any]) -> str:
+            if path not in settings:
+                return "absent"
+            value = settings[path]
+            return str(value) if isinstance(value, bool) or _SHOWN.fullmatch(path) else f"hidden {digest(value)}"
+
+        return [
+            Change(path, show(path, self.settings), show(path, wanted.settings), kind)
+            for path in self.settings | wanted.settings
+            if self.settings.get(path) != wanted.settings.get(path)
+        ]
+
+
+_NO_OPS: tuple[tuple[str, object], ...] = (
+    ("debug", False),
+    ("persist", True),
+    ("machine.network", {}),
+    ("machine.certSANs", []),
+)
+
+
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from _leaves(item, f"{path}.{key}" if path else str(key))
+    else:
+        yield path, value

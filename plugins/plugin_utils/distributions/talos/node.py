@@ -1,0 +1,196 @@
+"""One node's Talos API, through talosctl."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ....module_utils.errors import KilnError
+from .factory import Schematic
+from .machine_config import MachineConfig
+from .talosctl import Talosctl, TalosctlError
+from .versions import minor, numbers
+
+_TIMEOUT = 20
+_ETCD_DATA = "/var/lib/etcd"
+_COLUMNS = re.compile(r"\s{2,}")
+
+
+class InMaintenance(KilnError):
+    """The node has no config yet."""
+
+
+class NeedsReboot(KilnError):
+    """The config cannot take effect on the running node."""
+
+
+@dataclass(frozen=True)
+class Running:
+    """What a configured node runs."""
+
+    talos: str
+    schematic: str
+    active: MachineConfig
+    stored: MachineConfig  # What it will boot with.
+
+    @property
+    def kubernetes(self) -> str:
+        return min(self.active.kubernetes_versions.values(), key=numbers, default="")
+
+
+@dataclass(frozen=True)
+class Service:
+    state: str
+    healthy: bool
+    last_event: str
+
+    def __str__(self) -> str:
+        return f"{self.state}: {self.last_event}"
+
+
+@dataclass(frozen=True)
+class EtcdMember:
+    id: str
+    name: str
+    learner: bool
+
+
+@dataclass(frozen=True)
+class Node:
+    """Each node is its own endpoint, so reaching it depends on no other node, and never on the VIP."""
+
+    talosctl: Talosctl
+    talosconfig: Path
+    address: str
+    proxy: str | None = None
+
+    def version(self) -> str:
+        try:
+            return str(_objects(self._call("version", "--json"))[0]["version"]["tag"])
+        except TalosctlError as error:
+            if "x509" not in str(error) and "tls:" not in str(error):
+                raise
+            refusal = error
+        try:
+            self.macs_in_maintenance()
+        except TalosctlError:
+            raise KilnError(
+                f"{self.address} does not answer as a node of this cluster ({refusal}); "
+                "check that no other machine has the address, and the clocks"
+            ) from None
+        raise InMaintenance("it is in maintenance mode, without a config")
+
+    def inspect(self) -> Running:
+        version = self.version()
+        configs = {item["metadata"]["id"]: MachineConfig(item["spec"]) for item in self._get("machineconfig")}
+        if "v1alpha1" not in configs:
+            raise KilnError("it has not loaded its config")
+        extensions = {item["spec"]["metadata"]["name"]: item["spec"]["metadata"] for item in self._get("extensions")}
+        schematic = extensions["schematic"]["version"] if "schematic" in extensions else Schematic().id
+        return Running(version, schematic, configs["v1alpha1"], configs.get("persistent", configs["v1alpha1"]))
+
+    def macs_in_maintenance(self) -> set[str]:
+        return {item["spec"].get("hardwareAddr", "") for item in self._get("links", "--insecure")}
+
+    def install(self, config: Path) -> None:
+        self._call("apply-config", "--insecure", "--file", config)
+
+    def apply(self, config: Path, *, dry_run: bool = False) -> None:
+        try:
+            self._call("apply-config", "--mode=no-reboot", f"--dry-run={dry_run}", "--file", config)
+        except TalosctlError as error:
+            if "can't be applied in immediate mode" in str(error):
+                raise NeedsReboot(str(error)) from None
+            raise
+
+    def stage(self, config: Path) -> None:
+        self._call("apply-config", "--mode=staged", "--file", config)
+
+    def boot_id(self) -> str:
+        return self._call("read", "/proc/sys/kernel/random/boot_id").strip()
+
+    def reboot(self) -> None:
+        self._call("reboot", "--wait=false")
+
+    def upgrade(self, installer: str, *, force: bool, timeout: float) -> None:
+        # The node is drained already, and Kiln waits for it itself.
+        undrained = ["--drain=false"] if minor(self.talosctl.version) >= (1, 13) else []
+        forced = ["--force"] if force else []
+        self._call("upgrade", f"--image={installer}", "--wait=false", *undrained, *forced, timeout=timeout)
+
+    def upgrade_kubernetes(self, before: str, after: str, *, dry_run: bool, timeout: float) -> None:
+        versions = f"--from={before.removeprefix('v')}", f"--to={after.removeprefix('v')}"
+        plain = "--with-docs=false", "--with-examples=false", "--pre-pull-images=false"
+        self._call(
+            "upgrade-k8s", *versions, *plain, f"--endpoint={self._host}:6443", f"--dry-run={dry_run}", timeout=timeout
+        )
+
+    def wipe_ephemeral(self) -> None:
+        """Drop etcd's data, with all else in /var, and reboot with the config kept."""
+        self._call("reset", "--graceful=false", "--reboot", "--system-labels-to-wipe=EPHEMERAL", "--wait=false")
+
+    def restart_kubelet(self) -> None:
+        self._call("service", "kubelet", "restart", timeout=120)
+
+    def service(self, name: str) -> Service:
+        for line in self._call("service").splitlines()[1:]:
+            _, service, state, health, *rest = _COLUMNS.split(line.strip())
+            if service == name:
+                return Service(state, health == "OK", rest[-1] if rest else "")
+        return Service("Absent", False, "it has not been loaded")
+
+    def log(self, service: str, lines: int) -> str:
+        return self._call("logs", service, f"--tail={lines}")
+
+    def has_etcd_data(self) -> bool:
+        """Whether it belongs to a cluster. Raises while it cannot tell."""
+        etcd = self.service("etcd")
+        if etcd.state == "Running":
+            return True
+        # Before these states /var may not be mounted, and a member would look empty.
+        if etcd.state not in ("Preparing", "Failed", "Finished"):
+            raise KilnError(f"its etcd is {etcd}")
+        try:
+            return "member" in self._call("list", _ETCD_DATA).split()
+        except TalosctlError as error:
+            if "no such file or directory" in str(error):
+                return False
+            raise
+
+    def bootstrap(self, snapshot: Path | None, timeout: float) -> None:
+        self._call("bootstrap", *([f"--recover-from={snapshot}"] if snapshot else []), timeout=timeout)
+
+    def etcd_members(self) -> list[EtcdMember]:
+        rows = [line.split() for line in self._call("etcd", "members").splitlines()[1:]]
+        # A member that has never started has no name, so its peer URL comes third.
+        return [EtcdMember(row[1], "" if "://" in row[2] else row[2], row[-1] == "true") for row in rows if row]
+
+    def leave_etcd(self, timeout: float) -> None:
+        self._call("etcd", "leave", timeout=timeout)
+
+    def remove_etcd_member(self, member: EtcdMember) -> None:
+        self._call("etcd", "remove-member", member.id)
+
+    def snapshot(self, into: Path, timeout: float) -> None:
+        self._call("etcd", "snapshot", into, timeout=timeout)
+
+    @property
+    def _host(self) -> str:
+        return f"[{self.address}]" if ":" in self.address else self.address
+
+    def _get(self, resource: str, *options: str) -> list[Any]:
+        return _objects(self._call("get", resource, "--output=json", *options))
+
+    def _call(self, *arguments: str | Path, timeout: float = _TIMEOUT) -> str:
+        target = f"--talosconfig={self.talosconfig}", f"--endpoints={self.address}", f"--nodes={self.address}"
+        return self.talosctl.run(*arguments, *target, timeout=timeout, proxy=self.proxy)
+
+
+def _objects(output: str) -> list[Any]:
+    """The JSON objects that talosctl prints one after another, each from the start of a line."""
+    return [
+        json.JSONDecoder().raw_decode(output, start.start())[0] for start in re.finditer(r"^\{", output, re.MULTILINE)
+    ]

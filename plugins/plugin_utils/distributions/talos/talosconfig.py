@@ -1,0 +1,43 @@
+"""The talosconfig in the state folder."""
+
+from __future__ import annotations
+
+import base64
+import shlex
+from typing import Any
+
+import yaml
+
+from ....module_utils.serialise import dump_yaml
+from ...kubernetes.credentials import expiry, is_due
+from ...state.folder import TALOSCONFIG
+from .blueprint import Blueprint
+
+
+def converge_talosconfig(blueprint: Blueprint) -> bool:
+    """Keep its certificate until that nears its end. The endpoints are the servers: the VIP is gone when etcd is."""
+    run = blueprint.run
+    name = run.cluster.name
+    context = _usable_context(run.state.read(TALOSCONFIG), name, blueprint.bundle["certs"]["os"]["crt"])
+    context = context or blueprint.generator.talosconfig()["contexts"][name]
+    servers = [server for server in run.control_plane if server.address and server.spec and not server.leaving]
+    endpoints = [server.address for server in servers]
+    # Without an answer from every hypervisor, some servers' addresses are not known.
+    if not (run.unobserved and context.get("endpoints")):
+        context |= {"endpoints": endpoints, "nodes": endpoints[:1]}
+
+    command = shlex.join(["talosctl", "--talosconfig", str(run.state.path / TALOSCONFIG), "health"])
+    proxy = "HTTPS_PROXY=socks5://127.0.0.1:1080 " if any(server.jump for server in servers) else ""
+    if proxy + command not in run.commands:
+        run.commands.append(proxy + command)
+    content = dump_yaml({"context": name, "contexts": {name: context}})
+    return run.state.write(TALOSCONFIG, content, check_mode=run.check_mode)
+
+
+def _usable_context(text: str | None, name: str, ca: str) -> dict[str, Any] | None:
+    try:
+        context = dict(yaml.safe_load(text or "")["contexts"][name])
+        expires = expiry(base64.b64decode(context["crt"]).decode())
+        return context if context["ca"] == ca and context["key"] and expires and not is_due(expires) else None
+    except (yaml.YAMLError, LookupError, TypeError, ValueError):
+        return None

@@ -1,0 +1,73 @@
+"""The variables of a Talos cluster."""
+
+from __future__ import annotations
+
+from ...inventory import documents, values
+from ...inventory.variable import Scope, Variable
+from .versions import DEFAULT_TALOS, KUBERNETES, TALOS
+
+_url = values.matching(r"https?://[^\s/]+(/\S*)?", "a URL; start it with https://")
+_extension = values.matching(
+    r"([a-z0-9][a-z0-9._-]*/)?[a-z0-9][a-z0-9._-]*",
+    "an extension; name it as the Image Factory does, such as siderolabs/iscsi-tools",
+    lower=True,
+)
+
+VARIABLES = (
+    Variable(
+        TALOS,
+        Scope.CLUSTER,
+        values.version,
+        "The version of Talos, 1.12 or later. On a running cluster, `upgrade` applies it.",
+        default_doc=f"{DEFAULT_TALOS}, then whatever the cluster runs",
+    ),
+    Variable(
+        KUBERNETES,
+        Scope.CLUSTER,
+        values.version,
+        "The version of Kubernetes. On a running cluster, `upgrade` applies it.",
+        default_doc="the newest minor version that Talos runs, then whatever the cluster runs",
+    ),
+    Variable(
+        "talos_extensions",
+        Scope.NODE,
+        values.list_of(_extension),
+        "Official system extensions, such as `siderolabs/iscsi-tools`. On a running node, `upgrade` applies them.",
+        default=[],
+    ),
+    Variable(
+        "talos_patches",
+        Scope.NODE,
+        documents.documents,
+        "Strategic merge patches of the machine config, as data, text or paths. They apply in order, after Kiln's own.",
+        default=[],
+    ),
+    Variable(
+        "talos_secrets",
+        Scope.CLUSTER,
+        documents.documents,
+        "The output of `talosctl gen secrets`, as data, text or a path. It cannot change once the cluster exists.",
+        default_doc="made by Kiln",
+    ),
+    Variable(
+        "talos_binary",
+        Scope.CLUSTER,
+        values.existing_file,
+        "A talosctl to use.",
+        default_doc="the one in PATH if it has the cluster's minor version, else a verified download",
+    ),
+    Variable(
+        "talos_factory_url",
+        Scope.CLUSTER,
+        _url,
+        "The Image Factory or its mirror, for disk images, ISOs and installers.",
+        default="https://factory.talos.dev",
+    ),
+    Variable(
+        "talos_release_url",
+        Scope.CLUSTER,
+        _url,
+        "Where talosctl is downloaded: a folder per version, each with its `sha256sum.txt`.",
+        default="https://github.com/siderolabs/talos/releases/download",
+    ),
+)

@@ -1,0 +1,160 @@
+"""Machine configs, as the real talosctl generates and validates them."""
+
+from dataclasses import replace
+
+import pytest
+import yaml
+from ansible_collections.kiln.cluster.plugins.module_utils.changes import Kind
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.blueprint import Blueprint
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.distribution import DISTRIBUTION
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.factory import Schematic
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.generator import BadConfig
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.machine_config import MachineConfig
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.node import Running
+from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
+from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.specs import Role
+
+from tests.unit.talos.specs import node
+
+
+@pytest.fixture
+def config_of(make_run):
+    return lambda spec, **given: Blueprint(make_run(node(), **given)).config(spec)
+
+
+def test_a_server_gets_its_network_by_mac_and_the_vip_on_the_link_that_has_its_subnet(config_of):
+    nics = {
+        "lan": {"bridge": "br1", "mac": "52:54:00:00:00:12", "ip": "10.8.0.11/24", "ip6": "fd00::11/64", "mtu": 9000},
+        "wan": {"bridge": "br2", "mac": "52:54:00:00:00:13", "ip6": "dhcp", "gateway": "10.7.0.1"},
+    }
+    spec = node("cp-1.example.com", vm_gateway="10.9.0.1", vm_dns="10.9.0.2", vm_dns_search="lab.test", vm_nics=nics)
+    settings = config_of(spec, vip="10.8.0.10").settings
+    expected = {
+        "cluster.controlPlane.endpoint": "https://10.8.0.10:6443",
+        "HostnameConfig.hostname": "cp-1.example.com",
+        "machine.kubelet.registerWithFQDN": True,
+        "machine.kubelet.nodeIP.validSubnets": ["10.9.0.0/24"],
+        "cluster.etcd.advertisedSubnets": ["10.9.0.0/24"],
+        "LinkAliasConfig nic-lan.selector.match": 'mac(link.permanent_addr) == "52:54:00:00:00:12"',
+        "LinkConfig nic-primary.routes": [{"gateway": "10.9.0.1", "metric": 1024}],
+        "LinkConfig nic-lan.addresses": [{"address": "10.8.0.11/24"}, {"address": "fd00::11/64"}],
+        "LinkConfig nic-lan.mtu": 9000,
+        "LinkConfig nic-wan.routes": None,
+        "DHCPv4Config nic-wan.routeMetric": 1026,
+        "DHCPv6Config nic-wan.routeMetric": 1026,
+        "ResolverConfig.nameservers": [{"address": "10.9.0.2"}],
+        "ResolverConfig.searchDomains.domains": ["lab.test"],
+        "Layer2VIPConfig 10.8.0.10.link": "nic-lan",
+    }
+    assert {path: settings.get(path) for path in expected} == expected
+
+
+def test_a_worker_gets_no_vip_no_ca_key_and_only_labels_that_it_may_set(config_of, bundle):
+    labels = {"tier": "web", "node-role.kubernetes.io/web": "", "topology.kubernetes.io/zone": "a"}
+    spec = node("w", Role.WORKER, node_labels=labels, node_taints="gpu:NoSchedule", vm_disk_options={"bus": "virtio"})
+    config = config_of(spec, vip="10.9.0.10")
+    machine = next(yaml.safe_load_all(config.text))["machine"]
+    assert machine["nodeLabels"] == {"tier": "web", "topology.kubernetes.io/zone": "a"}
+    assert machine["kubelet"]["extraConfig"]["registerWithTaints"] == [
+        {"key": "gpu", "value": "", "effect": "NoSchedule"}
+    ]
+    assert machine["install"]["disk"] == "/dev/vda"
+    assert "Layer2VIPConfig" not in config.text
+    assert bundle["certs"]["os"]["key"] not in config.text
+
+
+def test_patches_apply_in_order_and_empty_ones_do_nothing(config_of):
+    first = {"machine": {"sysctls": {"a": "1", "b": "1"}}, "cluster": {"network": {"cni": {"name": "none"}}}}
+    last = "machine: {sysctls: {b: '2'}}\n---\napiVersion: v1alpha1\nkind: TimeSyncConfig\nntp: {servers: [ntp.test]}\n"
+    config = config_of(node(talos_patches=[first, {}, "# nothing\n", last]))
+    assert [config.settings[f"machine.sysctls.{name}"] for name in "ab"] == ["1", "2"]
+    assert config.settings["TimeSyncConfig.ntp.servers"] == ["ntp.test"]
+    assert not config.has_cni
+
+
+@pytest.mark.parametrize(
+    ("patch", "complaint"),
+    [
+        ({"machine": {"registrys": {"password": "hunter2"}}}, "unknown keys: machine.registrys.password"),
+        ({"machine": {"filez": [{"content": "a\nhunter2: b\n"}]}}, "filez"),
+        ({"machine": {"certSANs": "hunter2"}}, "cannot (unmarshal|construct)"),
+        ({"machine": {"network": {"hostname": "other"}}}, "static hostname is already set"),
+        ({"cluster": {"network": {"cni": {"name": "calico"}}}}, "cni name should be one of"),
+        ({"op": "add", "path": "/machine/x", "value": "hunter2"}, "not a strategic merge patch"),
+        ("machine:\n  token: [hunter2\n", "not valid YAML"),
+    ],
+)
+def test_a_bad_patch_is_named_and_not_quoted(config_of, patch, complaint):
+    good = {"machine": {"sysctls": {"a": "1"}}}
+    with pytest.raises(BadConfig, match=complaint) as raised:
+        config_of(node(talos_patches=[good, patch, good]))
+    assert raised.value.source == "talos_patches[1]"
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_founded_cluster_keeps_its_versions_and_a_running_node_its_own(make_run):
+    spec = node()
+    run = make_run(spec, talos_version="1.12.9", talos_kubernetes_version="1.35.0")
+    facts = {"talos_version": "v1.12.1", "talos_kubernetes_version": "v1.34.0", "talos_schema": "v1.12"}
+    run.remember(founded=True, facts=facts)
+    new = Blueprint(run).config(spec)
+    assert new.installer == f"factory.talos.dev/nocloud-installer/{Schematic().id}:v1.12.1"
+    assert list(new.kubernetes_versions.values()) == ["v1.34.0"] * 5
+
+    ahead = MachineConfig(new.text.replace("v1.34.0", "v1.34.5").replace("v1.12.1", "v1.12.2"))
+    assert Blueprint(run).config(spec, Running("v1.12.2", Schematic().id, ahead, ahead)).settings == ahead.settings
+
+
+def test_a_node_from_the_users_image_keeps_that_images_extensions(make_run):
+    spec = node(vm_image={"template": "mine"})
+    blueprint = Blueprint(make_run(spec))
+    running = Running("v1.12.6", "f" * 64, *[MachineConfig("")] * 2)
+    assert blueprint.schematic_id(spec, running) == "f" * 64
+    assert blueprint.schematic_id(node(), running) == Schematic().id
+
+
+def test_a_diff_shows_paths_and_only_harmless_values():
+    before = MachineConfig("machine: {token: old-secret, network: {}, sysctls: {a: '1'}}")
+    after = MachineConfig(
+        "machine: {token: new-secret, sysctls: {a: '2'}}\n---\n{kind: RegistryAuthConfig, name: r, password: 7}"
+    )
+    changes = {c.field: (c.before, c.after) for c in before.changes_to(after, Kind.LIVE, lambda value: "digest")}
+    assert changes["machine.token"] == ("hidden digest", "hidden digest")
+    assert changes["machine.sysctls.a"] == ("1", "2")
+    assert changes["RegistryAuthConfig r.password"] == ("absent", "hidden digest")
+    assert "machine.network" not in changes
+
+
+@pytest.mark.parametrize(("extensions", "agent"), [([], False), (["qemu-guest-agent"], True)])
+def test_the_agent_flag_and_the_image_follow_the_extensions(make_run, extensions, agent):
+    run = make_run(spec := node(talos_extensions=extensions))
+    shaped = DISTRIBUTION.shape(run, replace(run.machines["cp-1"], arch="aarch64"), spec)
+    assert shaped.guest_agent is agent
+    assert (
+        shaped.image.url == f"https://factory.talos.dev/image/{Schematic.of(extensions).id}/v1.12.6/nocloud-arm64.qcow2"
+    )
+
+
+def test_an_installers_seed_has_the_address_and_no_secret(make_run, bundle):
+    run = make_run(spec := node(vm_image="talos-iso", vm_gateway="10.9.0.1"))
+    seed = DISTRIBUTION.seed(run, run.machines["cp-1"], spec, {"instance-id": "i"})
+    assert seed["user-data"] == "#cloud-config\n"
+    assert yaml.safe_load(seed["network-config"])["ethernets"]["nic-primary"] == {
+        "match": {"macaddress": "52:54:00:00:00:11"},
+        "addresses": ["10.9.0.11/24"],
+        "routes": [{"to": "default", "via": "10.9.0.1", "metric": 1024}],
+    }
+
+
+def test_brought_secrets_are_used_and_cannot_change(make_run, bundle):
+    other = bundle | {"trustdinfo": {"token": "abcdef.0123456789abcdef"}}
+    run, problems = make_run(node(), talos_secrets=other), Problems()
+    assert DISTRIBUTION.mint(run.inventory) == other
+    DISTRIBUTION.prepare(run, problems)
+    assert "talos_secrets: differs from what the cluster was made with" in problems.errors[0]
+
+
+def test_the_installer_is_not_left_to_guess_between_disks(make_run):
+    problems = Problems()
+    DISTRIBUTION.prepare(make_run(node(vm_image="talos-iso", vm_disk="20G", vm_extra_disks={"osd": "20G"})), problems)
+    assert "cannot tell one from the root disk" in problems.errors[0]
