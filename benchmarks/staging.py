@@ -41,7 +41,9 @@ def compare(hypervisor: Hypervisor, raw: Path, suffix: str) -> list[str]:
     hypervisor.virsh("vol-delete", "--pool=staging", "by-hand.raw")
     (folder / "unpacked.raw").unlink()
 
-    task = {"kiln.cluster.libvirt_base_image": {"pool": "staging", "url": str(image), "checksum": checksum}}
+    task = {
+        "kiln.cluster.libvirt_base_image": {"name": "large", "pool": "staging", "src": str(image), "checksum": checksum}
+    }
     (folder / "stage.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": [task]}]))
     os.sync()
     kiln = playbook(hypervisor, "stage.yml", {"all": {}}, cwd=folder)

@@ -1,0 +1,1 @@
+"""Scenarios against the real vendors. Only scripts/test --real runs them."""
