@@ -1,4 +1,5 @@
 ---
+version: 3
 dependencies:
   python: meta/ee-requirements.txt
   system: meta/ee-bindep.txt
