@@ -14,6 +14,8 @@ build_ignore:
   - .kiln
   - "*/.kiln"
   - .ansible
+  - .ansible-lint
+  - .yamllint
   - .cache
   - .ci
   - .github
@@ -25,6 +27,8 @@ build_ignore:
   - ansible.cfg
   - benchmarks
   - collections
+  - constraints.txt
   - extensions
+  - pyproject.toml
   - scripts
   - tests

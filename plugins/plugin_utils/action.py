@@ -10,6 +10,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils.errors import KilnError
+from .agenda import agenda_of
 from .run import Run
 from .store import RunStore
 
@@ -44,6 +45,7 @@ class RunAction(ActionBase):
                 outcome = self.perform(run, options)
             finally:
                 self.store.save(run)
+                self.store.save_agenda(agenda_of(run))
         except KilnError as error:
             return {"failed": True, "msg": str(error)}
         diff = {"diff": outcome.diff} if self._task.diff and outcome.diff else {}

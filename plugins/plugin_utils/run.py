@@ -26,6 +26,7 @@ class Machine:
     spec: NodeSpec | None  # As the inventory has it now, placed and with MACs; None if it left the inventory.
     found: FoundVm | None  # As of the last survey.
     built: Built | None = None  # What the guest really has; None only where `hypervisor` is, or it never existed.
+    recorded: Record | None = None  # The record in its mark.
     selected: bool = True
     arch: str = "x86_64"
     running: bool = False  # As of the last applied plan.
@@ -34,8 +35,18 @@ class Machine:
     address: str | None = None
     jump: tuple[str, ...] = ()  # The `ssh` arguments of the host through which it is reached.
     reached: bool = False  # It answered over SSH in this run.
-    error: str = ""  # Why it did not.
+    error: str = ""  # Why it did not, or why its API did not: the summary fails with this and its console's tail.
+    console: str | None = None
     changes: list[Change] = field(default_factory=list)  # Of the VM, as of the last plan that converged it.
+
+    @property
+    def exists(self) -> bool:
+        """Unlike `found`, this follows what the run has created and deleted since the survey."""
+        return self.recorded is not None
+
+    @property
+    def vm_name(self) -> str:
+        return self.found.name if self.found else self.spec.vm_name if self.spec else self.name
 
     @property
     def hostname(self) -> str:
@@ -67,6 +78,7 @@ class Run:
     machines: dict[str, Machine] = field(default_factory=dict)  # The control plane first.
     record: Record = field(default_factory=Record)
     prepared: bool = False
+    busy: tuple[str, ...] = ()  # The hypervisors that have batches to run.
     failures: list[str] = field(default_factory=list)  # The summary fails the run with these.
     notes: list[str] = field(default_factory=list)  # The summary prints these,
     commands: list[str] = field(default_factory=list)  # and these, as the commands to try next.
@@ -75,6 +87,10 @@ class Run:
     @property
     def cluster(self) -> ClusterSpec:
         return self.inventory.cluster
+
+    @property
+    def may_change(self) -> bool:
+        return not self.check_mode and self.operation != "status"
 
     @property
     def state(self) -> StateFolder:
@@ -98,12 +114,12 @@ class Run:
     @property
     def record_is_stale(self) -> bool:
         """Whether some mark lacks the current record; the `machines` role writes it with the intent `record`."""
-        return any(m.found.provenance.record != self.record for m in self.machines.values() if m.found) or (
-            self.record.serial > self.memo.get("planned_serial", self.record.serial)
-        )
+        return any(machine.exists and machine.recorded != self.record for machine in self.machines.values())
 
     def remember(self, *, founded: bool | None = None, facts: Mapping[str, str | None] | None = None) -> None:
         """Change the cluster's record. A fact set to None is dropped."""
+        if founded:
+            facts = {"distribution": self.cluster.distribution, **(facts or {})}
         merged = {key: value for key, value in {**self.record.facts, **(facts or {})}.items() if value is not None}
         record = replace(self.record, founded=self.record.founded if founded is None else founded, facts=merged)
         if record != self.record:

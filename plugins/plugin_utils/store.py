@@ -29,8 +29,7 @@ class Work:
     routes: dict[str, Route] = field(default_factory=dict)  # By step: the steps that are planned.
     results: dict[str, Arguments] = field(default_factory=dict)
     error: str = ""
-    local: bool = False
-    python: str | None = None
+    pythons: dict[str, str] = field(default_factory=dict)  # The interpreter for each step.
 
 
 class RunStore:

@@ -20,7 +20,7 @@ class Distribution:
     """
 
     variables: tuple[Variable, ...] = ()
-    image: str | None = None  # The image name that its nodes default to, and that `shape` turns into a source.
+    image: str | None = None  # Its nodes' default image. `shape` turns this name, and `NAME-anything`, into a source.
     first_boot: str | None = None  # Set by a distribution whose nodes boot from its own `seed`, and have no SSH.
 
     def check(self, inventory: Inventory, problems: Problems) -> None:

@@ -99,6 +99,8 @@ class Route:
 
     on_controller: bool = True
     become: bool = False
+    changes_host: bool = False  # A survey step that a run which only reads must leave out.
+    libraries: tuple[str, ...] = ()  # On a local hypervisor, Ansible's own Python is used if it has these.
 
 
 class Backend(ABC):

@@ -24,6 +24,11 @@ class Problems:
     def warn(self, host: str, variable: str, message: str) -> None:
         self._warnings[variable, message].append(host)
 
+    def absorb(self, other: Problems) -> None:
+        for ours, theirs in ((self._errors, other._errors), (self._warnings, other._warnings)):
+            for mistake, hosts in theirs.items():
+                ours[mistake] += hosts
+
     @property
     def errors(self) -> list[str]:
         return _lines(self._errors)

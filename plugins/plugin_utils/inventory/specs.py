@@ -34,6 +34,7 @@ class ImageSpec:
     volume: str | None = None
     checksum: str | None = None
     full_clone: bool | None = None
+    written: str = ""  # The source as the inventory has it: a relative path is the same image in every checkout.
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class NicSpec:
     bridge: str | None = None
     mac: str | None = None  # The plan fills it in where the inventory does not.
     vlan: int | None = None
+    guest_vlan: int | None = None  # In place of `vlan`, where the guest must tag for itself.
     model: str = "virtio"
     mtu: int | None = None
     firewall: bool = False
@@ -70,6 +72,16 @@ class NicSpec:
     def static(self) -> tuple[str, ...]:
         """The static addresses with their prefixes, IPv4 first."""
         return tuple(ip for ip in (self.ip, self.ip6) if ip not in ("dhcp", "auto", "none"))
+
+    @property
+    def vlan_interface(self) -> str:
+        """The name of the guest's interface for `guest_vlan`."""
+        return f"vlan{self.guest_vlan}-{(self.mac or '').replace(':', '')[-4:]}"
+
+    @property
+    def guest_mtu(self) -> int | None:
+        """The MTU to configure in the guest. A virtio NIC learns it from the hypervisor, so a restart can change it."""
+        return None if self.model == "virtio" else self.mtu
 
     @property
     def addresses(self) -> tuple[str, ...]:
@@ -122,6 +134,9 @@ class NodeSpec:
     taints: tuple[str, ...]  # As `key=value:Effect` or `key:Effect`.
     boot_timeout: int
     settings: Mapping[str, Any] = field(repr=False)  # Every node variable by name, a subject's own included.
+    arch: str | None = None  # None for the hypervisor's own.
+    # In `Inventory.nodes` a spec is fitted to its first hypervisor. Placement starts again from this one.
+    unfitted: NodeSpec | None = field(default=None, repr=False, compare=False)
 
     @property
     def address(self) -> str | None:

@@ -15,7 +15,7 @@ class Scope(Flag):
     HYPERVISOR = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Variable:
     name: str
     scope: Scope

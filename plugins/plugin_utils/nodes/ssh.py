@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import shlex
 import socket
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,11 +61,14 @@ class Ssh:
 
     def disconnect(self, machine: Machine) -> None:
         """Drop the kept connection, which a restart of the VM leaves dead."""
-        subprocess.run([*self._ssh(), "-O", "exit", machine.name], cwd=self._sockets, capture_output=True, check=False)
+        subprocess.run(
+            [*self._ssh(machine), "-O", "exit", machine.name], cwd=self._sockets, capture_output=True, check=False
+        )
 
-    def _ssh(self) -> list[str]:
+    def _ssh(self, machine: Machine) -> list[str]:
         # The socket's path is relative because the whole of it may not exceed about 100 bytes.
-        sharing = ["-oControlMaster=auto", "-oControlPath=./%C", "-oControlPersist=30", "-oBatchMode=yes"]
+        socket_name = hashlib.sha256(f"{machine.name} {machine.address}".encode()).hexdigest()[:16]
+        sharing = ["-oControlMaster=auto", f"-oControlPath=./{socket_name}", "-oControlPersist=30", "-oBatchMode=yes"]
         return ["ssh", "-F", str(self._config), *sharing]
 
     def _call(
@@ -82,7 +86,7 @@ class Ssh:
         with tempfile.TemporaryFile(dir=self._sockets) as stdout, tempfile.TemporaryFile(dir=self._sockets) as stderr:
             try:
                 status = subprocess.run(
-                    [*self._ssh(), machine.name, _AS_ROOT.format(command)],
+                    [*self._ssh(machine), machine.name, _AS_ROOT.format(command)],
                     stdin=stdin or subprocess.DEVNULL,
                     stdout=into or stdout,
                     stderr=stderr,
@@ -108,14 +112,21 @@ def tunnel(jump: tuple[str, ...], address: str, port: int) -> Iterator[tuple[str
     if not jump:
         yield address, port
         return
+    with forward(jump, lambda local: f"-L{local}:[{address}]:{port}") as local:
+        yield "127.0.0.1", local
+
+
+@contextmanager
+def forward(jump: tuple[str, ...], option: Callable[[int], str]) -> Iterator[int]:
+    """A free local port that ssh forwards through `jump`. `option` gives the -L or -D option for it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         local = probe.getsockname()[1]
-    forward = ["-oBatchMode=yes", "-oExitOnForwardFailure=yes", "-oControlPath=none", f"-L{local}:[{address}]:{port}"]
+    options = ["-oBatchMode=yes", "-oExitOnForwardFailure=yes", "-oControlPath=none", option(local)]
     # `cat` ends when its input closes, so the tunnel cannot outlive a run that is killed.
     with (
         tempfile.TemporaryFile() as stderr,
         subprocess.Popen(
-            ["ssh", *forward, *jump, "cat"], stdin=subprocess.PIPE, stdout=stderr, stderr=stderr
+            ["ssh", *options, *jump, "cat"], stdin=subprocess.PIPE, stdout=stderr, stderr=stderr
         ) as process,
     ):
 
@@ -129,7 +140,7 @@ def tunnel(jump: tuple[str, ...], address: str, port: int) -> Iterator[tuple[str
 
         try:
             wait_for(f"a tunnel through {jump[-1]}", listening, timeout=30, interval=0.05)
-            yield "127.0.0.1", local
+            yield local
         finally:
             process.terminate()
 

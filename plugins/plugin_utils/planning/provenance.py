@@ -30,6 +30,11 @@ class Built:
     secure_boot: bool
     nics: tuple[NicSpec, ...]
 
+    @property
+    def lifeline(self) -> NicSpec:
+        """The NIC through which Kiln reaches the node."""
+        return min(self.nics, key=lambda nic: (not nic.static, nic.ip == "none", nic.ip6 == "none" == nic.ip))
+
 
 @dataclass(frozen=True)
 class Provenance:

@@ -56,7 +56,7 @@ class Secrets:
 
     def digest(self, value: object) -> str:
         """A short fingerprint that may be shown: it is keyed, so a weak password in `value` cannot be guessed."""
-        return self.derive("digest:" + json.dumps(value, sort_keys=True, default=str)).hex()[:12]
+        return self.derive("digest:" + json.dumps(_text_keys(value), sort_keys=True, default=str)).hex()[:12]
 
     @property
     def client_key(self) -> KeyPair:
@@ -64,3 +64,10 @@ class Secrets:
 
     def host_key(self, vm_name: str) -> KeyPair:
         return KeyPair.from_seed(self.derive(f"ssh host:{vm_name}"))
+
+
+def _text_keys(value: object) -> object:
+    """YAML allows keys of mixed types, which cannot be sorted."""
+    if isinstance(value, Mapping):
+        return {str(key): _text_keys(item) for key, item in value.items()}
+    return [_text_keys(item) for item in value] if isinstance(value, list | tuple) else value

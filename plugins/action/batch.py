@@ -1,0 +1,71 @@
+"""Sends one hypervisor's planned batch to a module, and records the outcome."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.plugins.action import ActionBase
+
+from ..module_utils.errors import KilnError
+from ..plugin_utils.action import plain, warn
+from ..plugin_utils.registry import backends
+from ..plugin_utils.store import RunStore
+
+_OPTIONS = {"module": {"type": "str", "required": True}}
+
+
+class ActionModule(ActionBase):
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        # Connecting is left to the module call, so that a host that does not answer is recorded like any other error.
+        self._requires_connection = False
+        super().run(tmp, task_vars)
+        module = self.validate_argument_spec(_OPTIONS)[1]["module"]
+        item = (task_vars or {})["item"]
+        hypervisor, step = plain(item["hypervisor"]), plain(item["step"])
+        store = RunStore()
+        work = store.work(hypervisor)
+        if not work.routes[step].become:
+            self._connection.set_become_plugin(None)  # `ansible_become` set for all hosts beats the task's keyword.
+        try:
+            arguments = backends()[work.kind].finalise(step, store.batch(hypervisor, step), work.results)
+            result = self._call(module, arguments, _with_python(task_vars or {}, work.pythons[step]))
+        except (AnsibleError, KilnError) as error:
+            result = {"failed": True, "msg": str(error)}
+        work.results[step] = plain(
+            {key: value for key, value in result.items() if key not in ("invocation", "exception")}
+        )
+        if result.get("failed"):
+            work.error = " ".join(str(result.get(key) or "").strip() for key in ("msg", "module_stderr")).strip()
+            warn(f"{hypervisor}: {work.error}")
+        store.save_work(hypervisor, work)
+        return {"changed": bool(result.get("changed")), **({"error": work.error} if work.error else {})}
+
+    def _call(self, module: str, arguments: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        """Run the module as a task of its own would, through its action plugin if it has one."""
+        loader = self._shared_loader_obj.action_loader
+        task = self._task.copy()
+        task.action, task.args = module, arguments
+        task.diff = False  # The plan has shown it.
+        action = loader.get(
+            module if loader.has_plugin(module) else "ansible.builtin.normal",
+            task=task,
+            connection=self._connection,
+            play_context=self._play_context,
+            loader=self._loader,
+            templar=self._templar,
+            shared_loader_obj=self._shared_loader_obj,
+        )
+        try:
+            return dict(action.run(task_vars=task_vars))
+        finally:
+            action.cleanup()
+
+
+def _with_python(task_vars: dict[str, Any], python: str) -> dict[str, Any]:
+    """Naming the interpreter saves a round of discovery on every call."""
+    chosen = {"ansible_python_interpreter": python}
+    delegated = {
+        host: {**variables, **chosen} for host, variables in task_vars.get("ansible_delegated_vars", {}).items()
+    }
+    return {**task_vars, **chosen, "ansible_delegated_vars": delegated}

@@ -1,0 +1,33 @@
+"""Writes the SSH files, and logs in to the nodes."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from ..module_utils.changes import as_diff
+from ..plugin_utils.action import Outcome, RunAction, say
+from ..plugin_utils.nodes.access import has_ssh, write_access_files
+from ..plugin_utils.nodes.reach import reach
+from ..plugin_utils.run import Run
+
+
+class ActionModule(RunAction):
+    OPTIONS: ClassVar = {
+        "names": {"type": "list", "elements": "str", "default": []},
+        "wait": {"type": "bool", "default": True},
+    }
+
+    def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
+        if run.known_secrets is None:
+            return Outcome()
+        names, wait = options["names"], options["wait"]
+        files_changed = write_access_files(run, for_user=run.operation != "status")
+        machines = [
+            m for m in run.machines.values() if has_ssh(m) and (m.name in names and m.running if names else m.awaited)
+        ]
+        changes = reach(run, machines, wait=wait and not run.check_mode, apply=wait and run.may_change)
+        changes = changes if wait else {}
+        if changes and not self._task.diff:
+            say("\n".join(f"  {name}: {change}" for name, listed in changes.items() for change in listed))
+        diff = [as_diff(name, listed) for name, listed in changes.items()]
+        return Outcome(changed=files_changed or bool(changes), diff=diff)

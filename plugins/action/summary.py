@@ -1,0 +1,25 @@
+"""Ends the run: says how things stand, and fails if anything went wrong on the way."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils.errors import KilnError
+from ..plugin_utils.action import Outcome, RunAction, say
+from ..plugin_utils.run import Run
+from ..plugin_utils.summary import failures, summarise
+
+
+class ActionModule(RunAction):
+    def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
+        failed = failures(run)
+        # Whatever is left of the cluster can only be found again with its secrets.
+        destroyed = run.operation == "destroy" and not failed and not run.check_mode
+        changed = destroyed and run.state.clear()
+        if destroyed:
+            say("\n".join([f"Cluster {run.cluster.name} is gone.", *run.notes]))
+        elif run.operation != "status":
+            say(f"\n{summarise(run)}\n")
+        if failed:
+            raise KilnError("\n".join(failed))
+        return Outcome(changed=changed)

@@ -1,0 +1,32 @@
+"""Queues the batches that only ask."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from ..plugin_utils.action import Outcome, RunAction
+from ..plugin_utils.dispatch import queue
+from ..plugin_utils.nodes.guests import address_batches, console_batches
+from ..plugin_utils.planning.identity import owner_of
+from ..plugin_utils.registry import backends
+from ..plugin_utils.run import Run
+
+
+class ActionModule(RunAction):
+    OPTIONS: ClassVar = {
+        "of": {"type": "str", "default": "hypervisors", "choices": ["hypervisors", "addresses", "consoles"]},
+        "wait": {"type": "bool", "default": True},
+    }
+
+    def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
+        if options["of"] == "addresses":
+            batches = address_batches(run, wait=options["wait"] and not run.check_mode)
+        elif options["of"] == "consoles":
+            batches = console_batches(run)
+        else:
+            batches = {
+                name: backends()[hypervisor.kind].survey_batches(run.inventory, owner_of(run), hypervisor)
+                for name, hypervisor in run.inventory.hypervisors.items()
+            }
+        queue(self.store, run, batches, may_change=run.may_change and run.operation != "destroy")
+        return Outcome()

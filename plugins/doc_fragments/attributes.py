@@ -1,0 +1,28 @@
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = """
+options: {}
+attributes:
+  check_mode:
+    description: Can predict what would change, without changing it.
+    support: full
+  diff_mode:
+    description: Can show what changes, before and after.
+    support: full
+"""
+
+    ACTION = """
+options: {}
+attributes:
+  action:
+    description: Runs on the controller, as a step of Kiln's own roles.
+    support: full
+  check_mode:
+    description: Can predict what would change, without changing it.
+    support: full
+  diff_mode:
+    description: Can show what changes, before and after.
+    support: full
+"""

@@ -1,0 +1,117 @@
+"""Base images: named by their content, and counted only once a second, empty volume proves them whole.
+
+libvirt can neither rename a volume nor tell a truncated one. So each upload goes to a name of its own, which no other
+run writes to, and the proof `IMAGE.base-CONTENT-ATTEMPT...ready` is made last.
+"""
+
+from __future__ import annotations
+
+import re
+import secrets
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ..batch import Step
+from ..changes import creation, deletion
+from ..errors import KilnError
+from ..images.fetch import Image, fetch_image
+from ..images.source import printable
+from .connection import libvirt, still_needed
+from .names import VolumeName
+from .storage import Storage, describe_volume, refresh, upload_file
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """One owner's base images in one pool."""
+
+    ready: dict[str, VolumeName]  # The base volume by image name.
+    proofs: list[VolumeName]  # Two runs at once may each have staged one name.
+    debris: list[VolumeName]  # Bases without a proof, and proofs without a base.
+    bases: dict[str, VolumeName]
+
+    @classmethod
+    def of(cls, volume_names: Iterable[str], owner: str) -> Shelf:
+        ours = [
+            name
+            for name in (VolumeName.parse(name, owner) for name in sorted(volume_names))
+            if name and name.kind == "base"
+        ]
+        bases = {_identity(name): name for name in ours if name.suffix != "ready"}
+        proven = [name for name in ours if name.suffix == "ready" and name.detail in bases]
+        whole = {*proven, *(bases[proof.detail] for proof in proven)}
+        return cls(
+            ready={proof.subject: bases[proof.detail] for proof in proven},
+            proofs=proven,
+            debris=[name for name in ours if name not in whole],
+            bases=bases,
+        )
+
+    def base_of(self, proof: VolumeName) -> VolumeName:
+        return self.bases[proof.detail]
+
+
+def plan_base_image(storage: Storage, item: dict[str, Any], owner: str, in_use: str) -> Step:
+    name, pool_name = item["name"], item["pool"]
+    if not re.fullmatch(r"[\w.-]{1,100}", name) or not re.fullmatch(r"\w+", owner):
+        raise KilnError("use letters, digits, '-' and '.' for the name, and letters and digits for the owner")
+    pool = storage.pool(pool_name, required=item["state"] == "present")
+    shelf = Shelf.of(pool.listVolumes() if pool else (), owner)
+    if item["state"] == "absent":
+        return _plan_deletion(storage, pool_name, name, shelf, in_use)
+    if name in shelf.ready:
+        return Step(values=_values(storage, pool_name, shelf.ready[name]))
+    if not item["src"]:
+        raise KilnError("the image is not staged yet; give its src")
+    step = Step([creation("image", printable(item["src"]))])
+
+    def apply() -> None:
+        for debris in shelf.debris:
+            storage.plan_deletion(pool_name, str(debris), "keep").apply()
+        with fetch_image(item["src"], item["checksum"], validate_certs=item["validate_certs"]) as image:
+            same = (base for base in shelf.ready.values() if base.subject == image.digest[:20])
+            base = next(same, None) or _upload(storage, pool_name, image, owner)
+        storage.create(pool_name, str(VolumeName(name, f"base-{_identity(base)}", owner, "ready")), 0, "raw")
+        step.values.update(_values(storage, pool_name, base))
+
+    step.apply = apply
+    return step
+
+
+def _identity(base: VolumeName) -> str:
+    return f"{base.subject}-{base.detail}"
+
+
+def _upload(storage: Storage, pool: str, image: Image, owner: str) -> VolumeName:
+    base = VolumeName(image.digest[:20], f"base-{secrets.token_hex(3)}", owner, image.format)
+    volume = storage.create(pool, str(base), 0, "raw")
+    try:
+        upload_file(storage.connection, volume, image.path)
+        refresh(storage.pool(pool))
+        if describe_volume(pool, volume).physical != image.size:
+            raise KilnError("the upload was cut short")
+    except (libvirt.libvirtError, KilnError) as error:
+        with suppress(libvirt.libvirtError):
+            volume.delete()
+        raise KilnError(f"cannot store the image in the pool {pool} ({error}); check that its disk has room") from None
+    return base
+
+
+def _values(storage: Storage, pool: str, base: VolumeName) -> dict[str, Any]:
+    return {"volume": str(base), "path": storage.volume(pool, str(base)).path(), "format": base.suffix}
+
+
+def _plan_deletion(storage: Storage, pool: str, name: str, shelf: Shelf, in_use: str) -> Step:
+    proofs = [proof for proof in shelf.proofs if proof.subject == name]
+    # Another name may stand for the same content.
+    bases = {shelf.base_of(proof) for proof in proofs} - {shelf.base_of(p) for p in shelf.proofs if p not in proofs}
+    if users := [user for base in bases for user in storage.dependants(pool, storage.volume(pool, str(base)))]:
+        return still_needed("image", f"it is used by {', '.join(sorted(users))}", in_use)
+
+    def apply() -> None:
+        for doomed in (*proofs, *bases):
+            storage.volume(pool, str(doomed)).delete()
+
+    return Step([deletion("image")] if proofs else [], apply)

@@ -1,0 +1,209 @@
+"""Writes a spec into a domain's XML, and reads the same settings back out. Pure functions."""
+
+from __future__ import annotations
+
+import uuid
+from urllib.parse import quote
+
+from ..sizes import KIB, format_size
+from .domain_devices import alias, aliased, describe_devices, owned, write_disks, write_host_devices, write_nics
+from .domain_spec import DomainSpec
+from .xml import Element, attribute, child, put, tag
+
+CONSOLE_FOLDER = "/var/log/libvirt/qemu"
+
+# A guest boots unconfigured if it does not find its own key, so it is offered both.
+_IGNITION_KEYS = ("opt/com.coreos/config", "opt/org.flatcar-linux/config")
+_AGENT = "org.qemu.guest_agent.0"
+_BUILT_IN_PORTS = 6
+_SPARE_PORTS = 4  # PCIe can hot-plug only into a port that the VM started with.
+
+
+def skeleton(spec: DomainSpec, arch: str, *, kvm: bool) -> Element:
+    """A new domain, with all that no option changes."""
+    identity = str(uuid.uuid4())
+    x86 = arch == "x86_64"
+    ports = _BUILT_IN_PORTS + _SPARE_PORTS + sum(len(listed or ()) for listed in (spec.disks, spec.nics, spec.devices))
+    log = tag("log", file=f"{CONSOLE_FOLDER}/{quote(spec.name, safe='')}-{identity[:8]}.console", append="off")
+    devices = tag(
+        "devices",
+        tag("controller", type="pci", model="pcie-root"),
+        *(tag("controller", type="pci", model="pcie-root-port") for _ in range(ports)),
+        tag("controller", type="scsi", model="virtio-scsi"),
+        tag("controller", type="usb", model="qemu-xhci"),
+        tag("serial", log, type="pty"),
+        tag("rng", tag("backend", "/dev/urandom", model="random"), model="virtio"),
+        tag("memballoon", model="virtio"),
+    )
+    return tag(
+        "domain",
+        tag("name", spec.name),
+        tag("uuid", identity),
+        tag("os", tag("type", "hvm", arch=arch, machine="q35" if x86 else "virt")),
+        tag("features", tag("acpi"), tag("apic") if x86 else None),
+        tag("clock", offset="utc"),
+        devices,
+        type="kvm" if kvm else "qemu",
+    )
+
+
+def write_spec(root: Element, spec: DomainSpec, busy_targets: set[str]) -> None:
+    devices = child(root, "devices")
+    if spec.description is not None:
+        put(root, "description", tag("description", spec.description) if spec.description else None)
+    if spec.memory is not None:
+        for name in ("memory", "currentMemory"):
+            put(root, name, tag(name, spec.memory // KIB, unit="KiB"))
+    _write_cpu(root, spec)
+    _write_firmware(root, spec)
+    if spec.ignition is not None:
+        _write_ignition(root, spec.ignition)
+    if spec.display is not None:
+        _write_display(root, spec.display)
+    if spec.tpm is not None:
+        tpm = tag(
+            "tpm", tag("backend", type="emulator", version="2.0"), model="tpm-crb" if _is_x86(root) else "tpm-tis"
+        )
+        _toggle(devices, "tpm", "tpm", tpm, spec.tpm)
+    if spec.guest_agent is not None:
+        channel = tag("channel", tag("target", type="virtio", name=_AGENT), type="unix")
+        _toggle(devices, "agent", f"channel/target[@name='{_AGENT}']", channel, spec.guest_agent)
+    if spec.disks is not None:
+        write_disks(devices, spec.disks, busy_targets)
+        _write_boot_order(root, [disk.name for disk in spec.disks if disk is spec.disks[0] or disk.name == "installer"])
+    if spec.nics is not None:
+        write_nics(devices, spec.nics)
+    if spec.devices is not None:
+        write_host_devices(devices, spec.devices)
+
+
+def describe(root: Element) -> dict[str, str]:
+    """The settings that Kiln manages, as they are shown to users."""
+    devices = child(root, "devices")
+    vnc = devices.find("graphics[@type='vnc']")
+    listen = "" if vnc is None else attribute(vnc, "listen", "address", vnc.get("listen", "127.0.0.1"))
+    return {
+        "description": root.findtext("description") or "none",
+        "memory": _memory(root),
+        "cpus": _cpus(root),
+        "cpu type": _cpu_type(root),
+        "firmware": _firmware(root),
+        "ignition": attribute(root, f"sysinfo/entry[@name='{_IGNITION_KEYS[0]}']", "file", "none"),
+        "display": f"vnc on {listen}" if listen else "none",
+        "tpm": str(devices.find("tpm") is not None).lower(),
+        "guest agent": str(devices.find(f"channel/target[@name='{_AGENT}']") is not None).lower(),
+        **describe_devices(devices),
+    }
+
+
+def _is_x86(root: Element) -> bool:
+    return attribute(root, "os/type", "arch") == "x86_64"
+
+
+def _memory(root: Element) -> str:
+    total = int(root.findtext("memory", "0"))
+    # A running guest's balloon is its own business; a stored smaller start-up size is a difference.
+    current = total if root.get("id") else int(root.findtext("currentMemory", str(total)))
+    return (
+        format_size(total * KIB) if current == total else f"{format_size(current * KIB)} of {format_size(total * KIB)}"
+    )
+
+
+def _cpus(root: Element) -> str:
+    total = root.findtext("vcpu", "1")
+    current, sockets = attribute(root, "vcpu", "current", total), attribute(root, "cpu/topology", "sockets", total)
+    return (total if current == total else f"{current} of {total}") + (
+        "" if sockets == "1" else f" in {sockets} sockets"
+    )
+
+
+def _cpu_type(root: Element) -> str:
+    mode, model = attribute(root, "cpu", "mode", "custom"), root.findtext("cpu/model", "default")
+    return "host" if mode in ("host-passthrough", "maximum") or model == "max" else model if mode == "custom" else mode
+
+
+def _write_cpu(root: Element, spec: DomainSpec) -> None:
+    cpu = child(root, "cpu")
+    if spec.cpus is not None:
+        sockets = spec.cpu_sockets or 1
+        put(root, "vcpu", tag("vcpu", spec.cpus, cpuset=attribute(root, "vcpu", "cpuset") or None))
+        put(cpu, "topology", tag("topology", sockets=sockets, cores=spec.cpus // sockets, threads=1))
+    if spec.cpu_type is not None and spec.cpu_type != _cpu_type(root):
+        # Emulation cannot pass the host's CPU through; its nearest is all that QEMU can do.
+        modes = {"host": "host-passthrough" if root.get("type") == "kvm" else "maximum", "host-model": "host-model"}
+        cpu.attrib = {"mode": modes.get(spec.cpu_type, "custom")}
+        put(cpu, "model", None if spec.cpu_type in modes else tag("model", spec.cpu_type))
+
+
+def _firmware(root: Element) -> str:
+    if attribute(root, "os", "firmware") != "efi" and attribute(root, "os/loader", "type") != "pflash":
+        return "bios"
+    secure = attribute(root, "os/firmware/feature[@name='secure-boot']", "enabled") or attribute(
+        root, "os/loader", "secure"
+    )
+    return "uefi with Secure Boot" if secure == "yes" else "uefi"
+
+
+def _write_firmware(root: Element, spec: DomainSpec) -> None:
+    present = _firmware(root)
+    secure = present.endswith("Secure Boot") if spec.secure_boot is None else spec.secure_boot
+    wanted = "uefi with Secure Boot" if secure else spec.firmware or present.partition(" ")[0]
+    if wanted == present:
+        return
+    boot = child(root, "os")
+    boot.attrib = {} if wanted == "bios" else {"firmware": "efi"}
+    put(boot, "loader")
+    put(boot, "nvram")
+    # Unless told, libvirt may pick a firmware with enrolled keys, which refuses unsigned guests.
+    features = [
+        tag("feature", name=name, enabled="yes" if secure else "no") for name in ("enrolled-keys", "secure-boot")
+    ]
+    put(boot, "firmware", None if wanted == "bios" else tag("firmware", *features))
+    put(child(root, "features"), "smm", tag("smm", state="on") if secure and _is_x86(root) else None)
+
+
+def _write_ignition(root: Element, path: str) -> None:
+    others = [
+        entry for entry in root.iterfind("sysinfo[@type='fwcfg']/entry") if entry.get("name") not in _IGNITION_KEYS
+    ]
+    entries = [*others, *(tag("entry", name=key, file=path) for key in _IGNITION_KEYS if path)]
+    put(root, "sysinfo[@type='fwcfg']", tag("sysinfo", *entries, type="fwcfg") if entries else None)
+
+
+def _write_display(root: Element, display: str) -> None:
+    """A console has no alias, so the video card's says whether the console is Kiln's."""
+    devices = child(root, "devices")
+    if display == "vnc":
+        vnc = devices.find("graphics[@type='vnc']")
+        if vnc is None:
+            vnc = tag("graphics", type="vnc", autoport="yes")
+            devices.append(vnc)
+        vnc.set("listen", "127.0.0.1")
+        put(vnc, "listen", tag("listen", type="address", address="127.0.0.1"))
+    elif aliased(devices, "display") is not None:
+        put(devices, "graphics[@type='vnc']")
+    # Some cloud images' boot loaders reset for ever on a PC without a video card.
+    if devices.find("video") is None and (display == "vnc" or _is_x86(root)):
+        devices.append(tag("video", tag("model", type="vga" if _is_x86(root) else "virtio")))
+    for video in devices.findall("video")[:1]:
+        put(video, "alias", alias("display" if display == "vnc" else "video"))
+
+
+def _toggle(devices: Element, name: str, path: str, device: Element, wanted: bool) -> None:
+    ours = aliased(devices, name)
+    if wanted and devices.find(path) is None:
+        device.append(alias(name))
+        devices.append(device)
+    elif not wanted and ours is not None:
+        devices.remove(ours)
+
+
+def _write_boot_order(root: Element, names: list[str]) -> None:
+    """The first disk, then the installer: once installed, the guest must not meet the installer again."""
+    disks = owned(child(root, "devices"), "disk")
+    ranked = {boot for disk in disks.values() for boot in disk.iterfind("boot")}
+    if not names or any(boot not in ranked for boot in root.iterfind("devices/*/boot")):
+        return  # The user has set an order by hand.
+    put(child(root, "os"), "boot")
+    for name, disk in disks.items():
+        put(disk, "boot", tag("boot", order=names.index(name) + 1) if name in names else None)

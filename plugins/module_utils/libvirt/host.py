@@ -1,0 +1,64 @@
+"""What the hypervisor itself offers."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .connection import is_remote
+from .xml import parse
+
+
+@dataclass(frozen=True)
+class Host:
+    arch: str
+    kvm: bool
+    guests: list[str]  # The architectures that QEMU is installed for.
+    version: int  # libvirt's, as 9000000 for 9.0.0.
+
+    def accelerates(self, arch: str) -> bool:
+        return self.kvm and arch == self.arch
+
+
+def read_host(connection: Any, uri: str) -> Host:
+    capabilities = parse(connection.getCapabilities())
+    arch = capabilities.findtext("host/cpu/arch", "x86_64")
+    # libvirt offers KVM only if QEMU's user could open it. Some nested hosts have the device but not the CPU for it.
+    offered = capabilities.find(f"guest/arch[@name='{arch}']/domain[@type='kvm']") is not None
+    capable = arch != "x86_64" or is_remote(uri) or bool(re.search(r"\b(vmx|svm)\b", _proc("cpuinfo")))
+    guests = sorted({element.get("name", "") for element in capabilities.iterfind("guest/arch")})
+    return Host(arch, offered and capable, guests, connection.getLibVersion())
+
+
+def read_routes(uri: str) -> dict[str, str]:
+    """The interface of each route but the default ones. libvirt's API has no routes, so a remote URI gives none."""
+    routes = () if is_remote(uri) else (*_ipv4_routes(), *_ipv6_routes())
+    # VPNs split the default route into halves; a NAT network wins over those as it does over the default.
+    return {str(network): name for network, name in routes if network.prefixlen >= 8 and not network.is_link_local}
+
+
+def available_memory(connection: Any) -> int:
+    """In bytes, counting the page cache as free."""
+    kib = connection.getMemoryStats(-1)
+    return int(kib["free"] + kib.get("buffers", 0) + kib.get("cached", 0)) * 1024
+
+
+def _ipv4_routes() -> Iterator[tuple[ipaddress.IPv4Network, str]]:
+    for fields in map(str.split, _proc("net/route").splitlines()[1:]):
+        address, mask = (ipaddress.IPv4Address(int(fields[index], 16).to_bytes(4, sys.byteorder)) for index in (1, 7))
+        yield ipaddress.IPv4Network(f"{address}/{mask}", strict=False), fields[0]
+
+
+def _ipv6_routes() -> Iterator[tuple[ipaddress.IPv6Network, str]]:
+    for fields in map(str.split, _proc("net/ipv6_route").splitlines()):
+        yield ipaddress.IPv6Network((int(fields[0], 16), int(fields[1], 16)), strict=False), fields[-1]
+
+
+def _proc(name: str) -> str:
+    file = Path("/proc", name)
+    return file.read_text() if file.exists() else ""

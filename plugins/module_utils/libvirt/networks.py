@@ -1,0 +1,104 @@
+"""Reads and changes NAT networks."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..batch import Step
+from ..changes import deletion
+from ..errors import KilnError
+from .connection import libvirt, still_needed
+from .network_xml import Network, NetworkPlan, NetworkSpec, compare_network
+from .storage import definitions
+from .xml import Element, render, tag
+
+
+def networks_of(domain: Element) -> set[str]:
+    return {source.get("network", "") for source in domain.iterfind("devices/interface/source[@network]")}
+
+
+def read_networks(connection: Any, domains: Mapping[str, list[Element]] | None = None) -> dict[str, Network]:
+    """`domains` holds each domain's `definitions`, for a caller that has read them already."""
+    if domains is None:
+        domains = {domain.name(): definitions(domain) for domain in connection.listAllDomains()}
+    attached = {name: [networks_of(root) for root in roots] for name, roots in sorted(domains.items())}
+    return {
+        network.name(): Network(
+            name=network.name(),
+            config=network.XMLDesc(libvirt.VIR_NETWORK_XML_INACTIVE),
+            live=network.XMLDesc() if network.isActive() else None,
+            autostart=bool(network.autostart()),
+            users=[name for name, views in attached.items() if any(network.name() in view for view in views)],
+            running_users=[name for name, views in attached.items() if len(views) > 1 and network.name() in views[0]],
+        )
+        for network in connection.listAllNetworks()
+    }
+
+
+def plan_network(connection: Any, item: dict[str, Any], routes: Mapping[str, str], owner: str, in_use: str) -> Step:
+    networks = read_networks(connection)
+    if item["state"] == "absent":
+        return _plan_deletion(connection, networks[item["name"]], owner, in_use) if item["name"] in networks else Step()
+    spec = (
+        NetworkSpec(**{key: value for key, value in item.items() if key != "state" and value is not None})
+        if item["cidr"]
+        else None
+    )
+    if spec is None:
+        raise KilnError("a network needs a cidr")
+    try:
+        if ipaddress.ip_address(spec.router) not in ipaddress.ip_network(spec.cidr):
+            raise KilnError(f"the gateway {spec.router} is outside {spec.cidr}")
+        plan = compare_network(spec, networks, routes, owner)
+    except ValueError as error:
+        raise KilnError(str(error)) from None
+    return Step(plan.changes, lambda: _apply(connection, plan), {"gateway": spec.router, "domain": spec.dns_domain})
+
+
+def _apply(connection: Any, plan: NetworkPlan) -> None:
+    network = connection.networkDefineXML(render(plan.definition))
+    if network.isActive() and plan.restart:
+        network.destroy()
+    if network.isActive():
+        # libvirt deletes a DNS entry that matches by address or by name, and one name may have two addresses.
+        removals = [
+            (
+                kind,
+                tag("host", tag("hostname", "by-address.invalid"), ip=entry.get("ip")) if kind == "DNS name" else entry,
+            )
+            for kind, entry in plan.removals
+        ]
+        _update(network, libvirt.VIR_NETWORK_UPDATE_COMMAND_DELETE, removals)
+        _update(network, libvirt.VIR_NETWORK_UPDATE_COMMAND_ADD_LAST, plan.additions)
+    else:
+        network.create()
+    network.setAutostart(True)
+
+
+def _update(network: Any, command: int, entries: Iterable[tuple[str, Element]]) -> None:
+    sections = {
+        "DHCP range": libvirt.VIR_NETWORK_SECTION_IP_DHCP_RANGE,
+        "reservation": libvirt.VIR_NETWORK_SECTION_IP_DHCP_HOST,
+        "DNS name": libvirt.VIR_NETWORK_SECTION_DNS_HOST,
+    }
+    for kind, entry in entries:
+        network.update(command, sections[kind], -1, render(entry), libvirt.VIR_NETWORK_UPDATE_AFFECT_LIVE)
+
+
+def _plan_deletion(connection: Any, found: Network, owner: str, in_use: str) -> Step:
+    if not found.belongs_to(owner):
+        raise KilnError(f"the network was not made by Kiln for the owner {owner}, so it is not deleted")
+    if found.users:
+        return still_needed("network", f"it is used by {', '.join(found.users[:5])}", in_use)
+
+    def apply() -> None:
+        network = connection.networkLookupByName(found.name)
+        persistent = network.isPersistent()
+        if found.live:
+            network.destroy()
+        if persistent:
+            network.undefine()
+
+    return Step([deletion("network")], apply)

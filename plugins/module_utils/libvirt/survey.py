@@ -1,0 +1,72 @@
+"""Everything that a plan needs to know of a hypervisor, in one call."""
+
+from __future__ import annotations
+
+import os
+import socket
+from collections.abc import Collection
+from dataclasses import asdict
+from importlib.util import find_spec
+from typing import Any
+
+from ..errors import KilnError
+from .connection import connect, is_remote, libvirt
+from .domains import read_domain
+from .host import available_memory, read_host, read_routes
+from .networks import read_networks
+from .pools import describe_pool
+from .storage import FILE_POOLS, files_of, list_volumes, refresh
+from .xml import Element, parse, read_mark
+
+
+def survey(uri: str, pools_to_refresh: Collection[str]) -> dict[str, Any]:
+    """Never fails: a hypervisor that does not answer is an answer."""
+    try:
+        connection = connect(uri)
+    except KilnError as error:
+        # Without libvirt's configuration folder, there can be no VMs.
+        return {"answered": False, "reason": str(error), "installed": is_remote(uri) or os.path.isdir("/etc/libvirt")}
+    try:
+        return {"answered": True, "has_pycdlib": bool(find_spec("pycdlib")), **_read(connection, uri, pools_to_refresh)}
+    except libvirt.libvirtError as error:
+        return {"answered": False, "reason": str(error), "installed": True}
+
+
+def _read(connection: Any, uri: str, pools_to_refresh: Collection[str]) -> dict[str, Any]:
+    domains, definitions = [], {}
+    for handle in connection.listAllDomains():
+        try:
+            domain = read_domain(handle)
+        except libvirt.libvirtError as error:
+            if error.get_error_code() == libvirt.VIR_ERR_NO_DOMAIN:
+                continue  # Deleted since it was listed.
+            raise
+        roots: list[Element] = [parse(document) for document in (domain.live, domain.config) if document]
+        definitions[domain.name] = roots
+        marked = roots[-1].find("metadata/{*}mark") is not None
+        mark = read_mark(roots[-1])
+        domains.append(
+            {
+                "name": domain.name,
+                "owner": mark.owner if mark else None,
+                "files": sorted(set().union(*map(files_of, roots))),
+                "definition": asdict(domain) if marked else None,
+            }
+        )
+    pools, volumes = [], []
+    for handle in connection.listAllStoragePools():
+        pools.append(pool := describe_pool(handle))
+        if pool.active and pool.type in FILE_POOLS:
+            if pool.name in pools_to_refresh:
+                refresh(handle)
+            volumes += list_volumes(handle)
+    return {
+        "host": asdict(read_host(connection, uri)),
+        "free_memory": available_memory(connection),
+        "routes": read_routes(uri),
+        "interfaces": None if is_remote(uri) else sorted(name for _, name in socket.if_nameindex()),
+        "pools": [asdict(pool) for pool in pools],
+        "volumes": [vars(volume) for volume in volumes],
+        "networks": [asdict(network) for network in read_networks(connection, definitions).values()],
+        "domains": domains,
+    }

@@ -1,0 +1,131 @@
+#!/usr/bin/python
+# Copyright: The Kiln maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: libvirt_base_image
+short_description: Stage a base image in a libvirt pool
+description:
+  - Streams an image from a URL or a file, verifies it, unpacks gz, bz2, xz or zst, and stores it sparsely in a volume
+    that is named by its content. A qcow2 that names a backing or data file is refused.
+  - Once O(name) is staged, the source is never read again. To move to a newer image, stage it under another name.
+  - An image that an interrupted run left half-stored is never used, and the next staging removes it.
+author: The Kiln maintainers
+extends_documentation_fragment:
+  - kiln.cluster.attributes
+  - kiln.cluster.libvirt
+  - kiln.cluster.libvirt.owner
+  - kiln.cluster.libvirt.in_use
+options:
+  name:
+    description: Your name for the image.
+    type: str
+  pool: &pool
+    description: The pool that holds it.
+    type: str
+    default: default
+  src: &src
+    description: An HTTP or HTTPS URL, or a file on the controller. Proxies come from the task's environment.
+    type: str
+  remote_src: &remote_src
+    description: Whether a file in O(src) is on the host that runs the module instead.
+    type: bool
+    default: false
+  checksum: &checksum
+    description: A digest of the source, such as V(sha256:HEX), or the URL of a list in GNU, BSD or Flatcar form.
+    type: str
+  validate_certs: &validate_certs
+    description: Whether to verify the server's certificate.
+    type: bool
+    default: true
+  state: &state
+    description: Whether it should exist.
+    type: str
+    choices: [present, absent]
+    default: present
+  images:
+    description: Many in one call, which is much faster than a loop. Each item takes the options above.
+    type: list
+    elements: dict
+    suboptions:
+      name: {description: As above., type: str, required: true}
+      pool: *pool
+      src: *src
+      remote_src: *remote_src
+      checksum: *checksum
+      validate_certs: *validate_certs
+      state: *state
+"""
+
+EXAMPLES = """
+- name: Stage Debian
+  kiln.cluster.libvirt_base_image:
+    name: debian-13
+    pool: lab
+    src: https://cloud.debian.org/images/cloud/trixie/latest/debian-13-generic-amd64.qcow2
+    checksum: https://cloud.debian.org/images/cloud/trixie/latest/SHA512SUMS
+  register: debian
+"""
+
+RETURN = """
+path:
+  description: The volume's file on the hypervisor.
+  returned: when it exists
+  type: str
+volume:
+  description: The volume's name.
+  returned: when it exists
+  type: str
+format:
+  description: V(qcow2), V(raw) or V(iso).
+  returned: when it exists
+  type: str
+kept:
+  description: Why it was not deleted.
+  returned: with O(in_use=keep), if it is in use
+  type: str
+changes:
+  description: Each difference, with its kind.
+  returned: without O(images)
+  type: list
+  elements: str
+images:
+  description: For each item, its C(name), C(changed) and the other values on this page.
+  returned: with O(images)
+  type: list
+  elements: dict
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..module_utils.batch import BatchModule, Options, Step
+from ..module_utils.libvirt.base_images import plan_base_image
+from ..module_utils.libvirt.connection import IN_USE_OPTION, OWNER_OPTION, URI_OPTION, run_batch
+from ..module_utils.libvirt.storage import Storage
+
+IMAGE: Options = {
+    "name": {"type": "str"},
+    "pool": {"type": "str", "default": "default"},
+    "src": {"type": "str"},
+    "remote_src": {"type": "bool", "default": False},
+    "checksum": {"type": "str"},
+    "validate_certs": {"type": "bool", "default": True},
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+}
+
+
+def main() -> None:
+    module = BatchModule(plural="images", resource=IMAGE, shared={**URI_OPTION, **OWNER_OPTION, **IN_USE_OPTION})
+
+    def planner(connection: Any) -> Callable[[dict[str, Any]], Step]:
+        storage = Storage(connection, check_mode=module.check_mode)
+        return lambda item: plan_base_image(storage, item, module.params["owner"], module.params["in_use"])
+
+    run_batch(module, planner)
+
+
+if __name__ == "__main__":
+    main()

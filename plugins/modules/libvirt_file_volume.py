@@ -1,0 +1,95 @@
+#!/usr/bin/python
+# Copyright: The Kiln maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: libvirt_file_volume
+short_description: Keep a small document in a libvirt pool
+description:
+  - Stores text, such as an Ignition config, in a volume that only its owner can read. The text is never shown.
+  - Remove the volume with M(kiln.cluster.libvirt_overlay_volume).
+author: The Kiln maintainers
+extends_documentation_fragment:
+  - kiln.cluster.attributes
+  - kiln.cluster.libvirt
+options:
+  name:
+    description: The volume's name.
+    type: str
+  pool: &pool
+    description: The pool that holds it.
+    type: str
+    default: default
+  content: &content
+    description: The text.
+    type: str
+  volumes:
+    description: Many in one call, which is much faster than a loop. Each item takes the options above.
+    type: list
+    elements: dict
+    suboptions:
+      name: {description: As above., type: str, required: true}
+      pool: *pool
+      content: *content
+"""
+
+EXAMPLES = """
+- name: Store an Ignition config
+  kiln.cluster.libvirt_file_volume:
+    pool: lab
+    name: web.ign
+    content: "{{ lookup('ansible.builtin.file', 'web.ign') }}"
+  register: ignition
+"""
+
+RETURN = """
+path:
+  description: The volume's file on the hypervisor.
+  returned: when it exists
+  type: str
+changes:
+  description: Each difference, with its kind.
+  returned: without O(volumes)
+  type: list
+  elements: str
+volumes:
+  description: For each item, its C(name), C(changed) and the other values on this page.
+  returned: with O(volumes)
+  type: list
+  elements: dict
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..module_utils.batch import BatchModule, Options, Step
+from ..module_utils.libvirt.connection import URI_OPTION, run_batch
+from ..module_utils.libvirt.file_volumes import plan_file_volume
+from ..module_utils.libvirt.storage import Storage
+
+VOLUME: Options = {
+    "name": {"type": "str"},
+    "pool": {"type": "str", "default": "default"},
+    "content": {"type": "str", "no_log": True},
+}
+
+
+def main() -> None:
+    module = BatchModule(plural="volumes", resource=VOLUME, shared=URI_OPTION)
+
+    def planner(connection: Any) -> Callable[[dict[str, Any]], Step]:
+        storage = Storage(connection, check_mode=module.check_mode)
+
+        def plan(item: dict[str, Any]) -> Step:
+            content = (item["content"] or "").encode()
+            return plan_file_volume(storage, item["pool"], item["name"], content.__eq__, lambda: content)
+
+        return plan
+
+    run_batch(module, planner)
+
+
+if __name__ == "__main__":
+    main()

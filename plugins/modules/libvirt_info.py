@@ -1,0 +1,96 @@
+#!/usr/bin/python
+# Copyright: The Kiln maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: libvirt_info
+short_description: Survey a libvirt hypervisor
+description:
+  - Reads the host's abilities and routes, and its pools, volumes, networks and VMs, in one call.
+  - It does not fail when libvirt does not answer. See RV(answered).
+author: The Kiln maintainers
+extends_documentation_fragment:
+  - kiln.cluster.attributes
+  - kiln.cluster.libvirt
+options:
+  refresh:
+    description: The pools whose files libvirt should look at again first.
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = """
+- name: Survey the hypervisor
+  kiln.cluster.libvirt_info:
+  register: hypervisor
+  failed_when: not hypervisor.answered
+"""
+
+RETURN = """
+answered:
+  description: Whether libvirt answered.
+  returned: always
+  type: bool
+reason:
+  description: Why it did not.
+  returned: otherwise
+  type: str
+installed:
+  description: Whether libvirt is installed, and so may have VMs.
+  returned: otherwise
+  type: bool
+has_pycdlib:
+  description: Whether seeds can be built here.
+  returned: when libvirt answered
+  type: bool
+host:
+  description: Its C(arch), whether it offers C(kvm), the C(guests) it can run, and libvirt's C(version).
+  returned: when libvirt answered
+  type: dict
+free_memory:
+  description: In bytes, counting the page cache as free.
+  returned: when libvirt answered
+  type: int
+routes:
+  description: The interface of each route. Empty for a remote O(uri).
+  returned: when libvirt answered
+  type: dict
+interfaces:
+  description: The host's network interfaces. Null for a remote O(uri).
+  returned: when libvirt answered
+  type: list
+pools:
+  description: Every pool.
+  returned: when libvirt answered
+  type: list
+volumes:
+  description: The volumes of every active pool of files.
+  returned: when libvirt answered
+  type: list
+networks:
+  description: Every network, with the VMs that use it.
+  returned: when libvirt answered
+  type: list
+domains:
+  description: Every VM's name and files and, if it bears a mark, its owner and definition.
+  returned: when libvirt answered
+  type: list
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.libvirt.connection import URI_OPTION
+from ..module_utils.libvirt.survey import survey
+
+
+def main() -> None:
+    options = {**URI_OPTION, "refresh": {"type": "list", "elements": "str", "default": []}}
+    module = AnsibleModule(options, supports_check_mode=True)
+    module.exit_json(**survey(module.params["uri"], module.params["refresh"]))
+
+
+if __name__ == "__main__":
+    main()

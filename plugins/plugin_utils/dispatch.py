@@ -1,0 +1,59 @@
+"""Queues batches for the hypervisors' roles, and reads back what came of them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from importlib.util import find_spec
+
+from ..module_utils.errors import KilnError
+from .hypervisors.base import Arguments, Route
+from .inventory.specs import HypervisorSpec
+from .registry import backends
+from .run import Run
+from .store import RunStore, Work
+
+# Distributions install their libraries for this one, whatever newer Python discovery would prefer.
+_SYSTEM_PYTHON = "/usr/bin/python3"
+
+
+def queue(
+    store: RunStore, run: Run, batches: Mapping[str, Mapping[str, Arguments]], *, may_change: bool = True
+) -> None:
+    """Replace the queued work with these batches, by hypervisor and step."""
+    for name, steps in batches.items():
+        hypervisor = run.inventory.hypervisors[name]
+        routes = {step: backends()[hypervisor.kind].route(hypervisor, step) for step in steps}
+        routes = {step: route for step, route in routes.items() if may_change or not route.changes_host}
+        pythons = {step: _python(hypervisor, route) for step, route in routes.items()}
+        store.save_work(name, Work(hypervisor.kind, routes, pythons=pythons))
+        for step in routes:
+            store.save_batch(name, step, steps[step])
+    run.busy = tuple(batches)
+
+
+def collect(store: RunStore, run: Run) -> dict[str, Work]:
+    """The finished work by hypervisor. The queue is empty afterwards."""
+    done = {name: store.work(name) for name in run.busy}
+    run.busy = ()
+    return done
+
+
+def read_surveys(store: RunStore, run: Run, owner: str | None) -> None:
+    run.surveys, run.unobserved = {}, {}
+    for name, work in collect(store, run).items():
+        try:
+            if work.error:
+                raise KilnError(work.error)
+            hypervisor = run.inventory.hypervisors[name]
+            run.surveys[name] = backends()[work.kind].read_survey(run.inventory, owner, hypervisor, work.results)
+        except KilnError as error:
+            run.unobserved[name] = str(error)
+
+
+def _python(hypervisor: HypervisorSpec, route: Route) -> str:
+    if route.on_controller:
+        return sys.executable
+    if hypervisor.python:
+        return hypervisor.python
+    return sys.executable if hypervisor.local and all(map(find_spec, route.libraries)) else _SYSTEM_PYTHON

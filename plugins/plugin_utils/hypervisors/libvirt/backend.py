@@ -1,0 +1,126 @@
+"""The libvirt back end."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from ....module_utils.errors import KilnError
+from ....module_utils.libvirt.connection import is_remote
+from ...inventory.problems import Problems
+from ...inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec
+from ..base import Arguments, Backend, Plan, Request, Route, Survey
+from .fitting import check_networks, fit_node
+from .host_plan import HostPlan, pool_of
+from .host_setup import needs_epel, package_arguments, service_arguments
+from .images import STAGED
+from .observed import Observed, read_survey
+from .variables import VARIABLES
+
+_SETUP_STEPS = ("facts", "repositories", "packages", "services", "survey again")
+_UNBOUNDED_MEMORY = 2**60
+
+
+class Libvirt(Backend):
+    variables = VARIABLES
+
+    def check(self, inventory: Inventory, hypervisor: HypervisorSpec, problems: Problems) -> None:
+        check_networks(hypervisor, problems)
+
+    def fit(self, node: NodeSpec, hypervisor: HypervisorSpec, problems: Problems) -> NodeSpec:
+        return fit_node(node, hypervisor, problems)
+
+    def is_private(self, nic: NicSpec, hypervisor: HypervisorSpec) -> bool:
+        # Of networks that Kiln does not manage, only libvirt's own is known to be NAT.
+        return nic.network in (*hypervisor.settings["libvirt_networks"], "default")
+
+    def jump(self, hypervisor: HypervisorSpec) -> tuple[str, ...]:
+        uri = urlsplit(hypervisor.settings["libvirt_uri"])
+        if not uri.hostname or "ssh" not in uri.scheme:
+            return () if hypervisor.local else hypervisor.ssh
+        query = {key: values[0] for key, values in parse_qs(uri.query).items()}
+        flags = {"-l": uri.username, "-p": uri.port, "-i": query.get("keyfile")}
+        return (*(word for flag, value in flags.items() if value for word in (flag, str(value))), uri.hostname)
+
+    def route(self, hypervisor: HypervisorSpec, step: str) -> Route:
+        return Route(
+            on_controller=is_remote(hypervisor.settings["libvirt_uri"]),
+            become=_manages(hypervisor),
+            changes_host=step in _SETUP_STEPS,
+            libraries=("apt", "libvirt") if step in ("repositories", "packages") else ("libvirt", "pycdlib"),
+        )
+
+    def survey_batches(
+        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec
+    ) -> dict[str, Arguments]:
+        disks = (disk for node in inventory.nodes.values() for disk in (node.root_disk, *node.extra_disks))
+        pools = {pool_of(inventory, hypervisor), *(disk.storage for disk in disks if disk.storage)}
+        survey = {"uri": hypervisor.settings["libvirt_uri"], "refresh": sorted(pools)}
+        if not _manages(hypervisor):
+            return {"survey": survey}
+        facts = {"gather_subset": ["!all", "!min", "distribution", "pkg_mgr", "service_mgr", "platform"]}
+        return {
+            "survey": survey,
+            "facts": facts,
+            "repositories": {},
+            "packages": {},
+            "services": {},
+            "survey again": survey,
+        }
+
+    def is_due(self, step: str, results: Mapping[str, Arguments]) -> bool:
+        if step not in _SETUP_STEPS:
+            return True
+        survey = results["survey"]
+        if step == "services":
+            return not survey["answered"]
+        return not survey.get("has_pycdlib") and (
+            step != "repositories" or needs_epel(results["facts"]["ansible_facts"])
+        )
+
+    def finalise(self, step: str, arguments: Arguments, results: Mapping[str, Arguments]) -> Arguments:
+        if step in ("repositories", "packages"):
+            return package_arguments(results["facts"]["ansible_facts"], repositories=step == "repositories")
+        if step == "services":
+            return service_arguments(results["facts"]["ansible_facts"])
+        if step in ("disks", "domains") and "images" in results:
+            paths = {STAGED + image["name"]: image["path"] for image in results["images"]["images"]}
+            return dict(_substituted(arguments, paths))
+        return arguments
+
+    def read_survey(
+        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, results: Mapping[str, Arguments]
+    ) -> Survey:
+        result = results.get("survey again") or results["survey"]
+        if result["answered"]:
+            return read_survey(result, inventory.cluster.name, owner, hypervisor.name)
+        if not result["installed"] and _manages(hypervisor) and "survey again" not in results:
+            return Survey(free_memory=_UNBOUNDED_MEMORY, detail=Observed())  # A run that may not install it.
+        raise KilnError(result["reason"])
+
+    def plan(self, request: Request, problems: Problems) -> Plan:
+        return HostPlan(request, problems).plan()
+
+    def guests_batch(
+        self, owner: str, hypervisor: HypervisorSpec, nodes: Sequence[NodeSpec], *, wait: int, console: bool
+    ) -> Arguments:
+        guests = [{"name": node.vm_name, "mac": node.nics[0].mac} for node in nodes]
+        return {"uri": hypervisor.settings["libvirt_uri"], "guests": guests, "wait": wait, "console": console}
+
+
+def _manages(hypervisor: HypervisorSpec) -> bool:
+    uri = hypervisor.settings["libvirt_uri"]
+    return bool(hypervisor.settings["libvirt_manage_host"]) and not is_remote(uri) and urlsplit(uri).path == "/system"
+
+
+def _substituted(value: Any, paths: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: paths.get(item, item) if key in ("base", "path") else _substituted(item, paths)
+            for key, item in value.items()
+        }
+    return [_substituted(item, paths) for item in value] if isinstance(value, list) else value
+
+
+BACKEND = Libvirt()

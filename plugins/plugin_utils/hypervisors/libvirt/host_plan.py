@@ -1,0 +1,192 @@
+"""Plans for one hypervisor: its pool, networks and images, around the plans for its VMs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from ipaddress import ip_address, ip_network
+from typing import Any
+
+from ....module_utils.changes import Change, creation
+from ....module_utils.errors import KilnError
+from ....module_utils.images.source import printable
+from ....module_utils.libvirt.network_xml import NetworkSpec, compare_network
+from ....module_utils.libvirt.pools import compare_pool, default_path
+from ....module_utils.libvirt.storage import FILE_POOLS
+from ...inventory.nodes import nic_variable
+from ...inventory.problems import Problems, suggest
+from ...inventory.specs import HypervisorSpec, Inventory, NodeSpec
+from ..base import Arguments, Intent, Plan, Request
+from .images import Images
+from .leftovers import Leftovers
+from .observed import Observed
+from .variables import networks_of
+from .vm_plan import VmPlan, Workload
+
+_HOST_VLANS_SINCE = 11_000_000
+_EMULATED = "it will be emulated, which is slow; for KVM, enable virtualisation and let QEMU's user open /dev/kvm"
+
+# Each step's list option, and which of the shared options its module takes.
+_STEPS = {
+    "pools": ("pools", "owner"),
+    "networks": ("networks", "owner"),
+    "images": ("images", "owner"),
+    "false starts": ("volumes",),
+    "disks": ("volumes",),
+    "seeds": ("seeds",),
+    "ignition": ("volumes",),
+    "domains": ("domains", "owner", "shutdown_timeout"),
+    "old disks": ("volumes", "in_use"),
+    "old images": ("images", "owner", "in_use"),
+    "old networks": ("networks", "owner", "in_use"),
+    "old pools": ("pools", "owner", "in_use"),
+}
+
+
+def pool_of(inventory: Inventory, hypervisor: HypervisorSpec) -> str:
+    return str(hypervisor.settings["libvirt_pool"] or inventory.cluster.name)
+
+
+class HostPlan:
+    def __init__(self, request: Request, problems: Problems) -> None:
+        self._request = request
+        self._name = request.hypervisor.name
+        self._settings = request.hypervisor.settings
+        self._observed: Observed = request.survey.detail
+        self._problems = problems
+        self._changes: list[Change] = []
+        pool = pool_of(request.inventory, request.hypervisor)
+        paths = {
+            name: p.path
+            for name, p in self._observed.pools.items()
+            if p.type in FILE_POOLS and (p.active or name == pool)
+        }
+        paths.setdefault(pool, (self._settings["libvirt_pool_path"] or default_path(pool)).rstrip("/"))
+        self._work = Workload(
+            request.owner, self._observed, pool, paths, Images(self._observed, pool, request.owner), problems
+        )
+
+    def plan(self) -> Plan:
+        request, work = self._request, self._work
+        changes = self._plan_vms()
+        # A rebuild or a deletion changes the network's reservations too.
+        readdresses = any(order.intent in (Intent.REBUILD, Intent.DELETE) for order in request.orders)
+        if not request.destroy and (request.shared or readdresses):
+            self._plan_pool()
+            self._plan_networks()
+        self._plan_images()
+        self._changes += Leftovers(request, work).plan()
+        shared = {
+            "owner": request.owner,
+            "in_use": "keep",
+            "shutdown_timeout": self._settings["libvirt_shutdown_timeout"],
+        }
+        batches: dict[str, Arguments] = {
+            step: {
+                "uri": self._settings["libvirt_uri"],
+                plural: _given(work.items[step]),
+                **{key: shared[key] for key in options},
+            }
+            for step, (plural, *options) in _STEPS.items()
+            if work.items[step]
+        }
+        return Plan({self._name: self._changes, **changes}, batches, work.notes)
+
+    def _plan_vms(self) -> dict[str, list[Change]]:
+        volumes = self._observed.volumes_of(self._request.owner)
+        changes = {}
+        for order in self._request.orders:
+            try:
+                changes[order.name] = VmPlan(order, volumes.get(order.vm_name, {}), self._work).plan()
+            except KilnError as error:
+                self._problems.add(order.name, f"on {self._name}", str(error))
+            if order.spec:
+                self._check_attachments(order.spec)
+                if order.found is None and not self._observed.host.accelerates(
+                    order.spec.arch or self._observed.host.arch
+                ):
+                    self._problems.warn(order.name, f"on {self._name}", _EMULATED)
+        return changes
+
+    def _check_attachments(self, node: NodeSpec) -> None:
+        observed, ours = self._observed, self._settings["libvirt_networks"]
+        for nic in node.nics:
+            option = message = ""
+            if nic.network and nic.network not in ours and nic.network not in observed.networks:
+                option, message = (
+                    "network",
+                    f"{self._name} has no network {nic.network}; {suggest(nic.network, [*ours, *observed.networks])}",
+                )
+            elif (
+                nic.bridge
+                and observed.interfaces is not None
+                and nic.bridge not in observed.interfaces
+                and node.state == "running"
+            ):
+                option, message = (
+                    "bridge",
+                    f"{self._name} has no bridge {nic.bridge}; create it, or name one that it has",
+                )
+            elif nic.vlan and observed.host.version < _HOST_VLANS_SINCE:
+                option, message = "vlan", f"libvirt on {self._name} is older than 11; set libvirt_vlan_tagging: guest"
+            if message:
+                self._problems.add(node.name, nic_variable(node, nic, option), message)
+
+    def _plan_pool(self) -> None:
+        name, path = self._work.pool, self._settings["libvirt_pool_path"]
+        if not self._request.residents:
+            return
+        if changes := compare_pool(name, path, self._observed.pools.get(name), self._request.owner):
+            self._changes += changes
+            self._work.items["pools"].append({"name": name, "path": path})
+
+    def _plan_networks(self) -> None:
+        for network in networks_of(self._request.hypervisor).values():
+            if not self._request.residents and network.name not in self._observed.networks:
+                continue
+            spec = replace(network, hosts=self._hosts_on(network))
+            try:
+                changes = compare_network(
+                    spec, self._observed.networks, self._observed.routes, self._request.owner
+                ).changes
+            except KilnError as error:
+                self._problems.add(self._name, f"libvirt_networks.{spec.name}", str(error))
+                continue
+            self._changes += changes
+            if any(change.acts for change in changes):
+                self._work.items["networks"].append(vars(spec))
+
+    def _hosts_on(self, network: NetworkSpec) -> list[dict[str, Any]]:
+        """Every VM keeps its entries for as long as it exists, in the inventory or not."""
+        request = self._request
+        deleted = {order.vm_name for order in request.orders if order.intent is Intent.DELETE}
+        guests = {
+            vm.name: (vm.provenance.built.hostname, vm.provenance.built.nics)
+            for vm in request.survey.vms
+            if vm.owner == request.owner and vm.name not in deleted
+        }
+        guests |= {node.vm_name: (node.hostname, node.nics) for node in request.residents}
+        guests |= {order.vm_name: (order.spec.hostname, order.spec.nics) for order in request.orders if order.spec}
+        hosts = {
+            address: {"ip": address, "name": hostname, "mac": nic.mac}
+            for hostname, nics in guests.values()
+            for nic in nics
+            if nic.network == network.name
+            for address in nic.addresses
+        }
+        vip = request.inventory.cluster.vip
+        if vip and ip_address(vip) in ip_network(network.cidr):
+            # Reserved for a MAC that nothing has, so that DHCP never gives it out.
+            hosts[vip] = {"ip": vip, "mac": (b"\x02\x00" + ip_address(vip).packed).hex(":")}
+        return list(hosts.values())
+
+    def _plan_images(self) -> None:
+        for item in self._work.images.to_stage.values():
+            self._work.items["images"].append(item)
+            self._changes.append(creation("image", printable(item["src"])))
+
+
+def _given(value: Any) -> Any:
+    """Without the options that are None, which Ansible would check against their choices."""
+    if isinstance(value, dict):
+        return {key: _given(item) for key, item in value.items() if item is not None}
+    return [_given(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,44 @@
+"""The variables of libvirt hypervisors."""
+
+from __future__ import annotations
+
+from ....module_utils.libvirt.connection import DEFAULT_URI
+from ....module_utils.libvirt.network_xml import NetworkSpec
+from ...inventory import values
+from ...inventory.specs import HypervisorSpec
+from ...inventory.values import boolean, choice, map_of, matching, options
+from ...inventory.variable import Scope, Variable
+
+_NETWORK = options(
+    cidr=values.network(4),
+    cidr6=values.network(6),
+    gateway=values.address,
+    dhcp=boolean,
+    domain=values.hostname,
+    local_only=boolean,
+)
+
+# fmt: off
+VARIABLES = (
+    Variable("libvirt_uri", Scope.HYPERVISOR, matching(r"qemu(\+\w+)?://\S*/\w+(\?.*)?", "a libvirt URI; write it like "
+             "qemu:///system or qemu+ssh://root@host/system"),
+             "The connection. With a host in it, the modules run on the controller.", DEFAULT_URI),
+    Variable("libvirt_pool", Scope.HYPERVISOR, values.identifier, "The pool for images, seeds and disks. One that "
+             "exists is used as it is.", default_doc="the cluster's name"),
+    Variable("libvirt_pool_path", Scope.HYPERVISOR, matching(r"/[^,\n]+", "an absolute path without commas"),
+             "The pool's folder.", default_doc="under `/var/lib/libvirt/images`"),
+    Variable("libvirt_networks", Scope.HYPERVISOR, map_of(_NETWORK), "NAT networks by name: `cidr`, `cidr6`, `gateway` "
+             "(default the first address), `dhcp` (true), `domain` (`NAME.internal`), `local_only` (true).", {}),
+    Variable("libvirt_manage_host", Scope.HYPERVISOR, boolean, "Install and start libvirt where it does not answer. "
+             "With false, only talk to `libvirt_uri`, with no privilege escalation.", True),
+    Variable("libvirt_vlan_tagging", Scope.HYPERVISOR, choice("guest", "host"), "Who tags a NIC's VLAN: the `guest`, "
+             "on any plain bridge, or the `host`, which needs libvirt 11 and a VLAN-aware bridge.", "guest"),
+    Variable("libvirt_shutdown_timeout", Scope.HYPERVISOR, values.integer(0, 3600), "Seconds that a guest gets to shut "
+             "down before it is powered off.", 120),
+)
+# fmt: on
+
+
+def networks_of(hypervisor: HypervisorSpec) -> dict[str, NetworkSpec]:
+    given = hypervisor.settings["libvirt_networks"]
+    return {name: NetworkSpec(name, **network) for name, network in given.items() if "cidr" in network}

@@ -1,0 +1,140 @@
+"""Builds a node's spec from its settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ...module_utils.errors import KilnError
+from ...module_utils.images.catalogue import CATALOGUE
+from ..distributions.base import Distribution
+from . import values
+from .problems import suggest
+from .specs import DeviceSpec, DiskSpec, ImageSpec, NicSpec, NodeSpec, Role
+from .variables import NIC_OPTIONS
+
+DEFAULT_IMAGE = "debian-13"
+FIRST_NIC = "primary"
+
+Reject = Callable[[str, str], None]
+
+
+def build_node(
+    name: str,
+    role: Role,
+    hypervisors: tuple[str, ...],
+    settings: Mapping[str, Any],
+    distribution: Distribution,
+    reject: Reject,
+) -> NodeSpec:
+    image = _image(settings["vm_image"], distribution, reject)
+    first_boot = _first_boot(settings["vm_first_boot"], image, distribution, reject)
+    if settings["vm_cpus"] % settings["vm_cpu_sockets"]:
+        reject("vm_cpu_sockets", f"{settings['vm_cpus']} CPUs do not divide evenly over the sockets; change either")
+    if settings["vm_secure_boot"] and settings["vm_firmware"] == "bios":
+        reject("vm_secure_boot", "needs UEFI; set vm_firmware: uefi")
+    return NodeSpec(
+        name=name,
+        role=role,
+        hypervisors=hypervisors,
+        state=settings["vm_state"],
+        vm_name=settings["vm_name"] or _from_inventory_name(name, "vm_name", values.identifier, reject),
+        hostname=settings["vm_hostname"] or _from_inventory_name(name, "vm_hostname", values.hostname, reject),
+        vm_id=settings["vm_id"],
+        description=settings["vm_description"],
+        tags=tuple(dict.fromkeys(settings["vm_tags"])),
+        image=image,
+        first_boot=first_boot,
+        cpus=settings["vm_cpus"],
+        cpu_sockets=settings["vm_cpu_sockets"],
+        cpu_type=settings["vm_cpu_type"],
+        memory=settings["vm_memory"],
+        root_disk=DiskSpec("root", settings["vm_disk"], settings["vm_storage"], **settings["vm_disk_options"]),
+        extra_disks=_extra_disks(settings, reject),
+        firmware=settings["vm_firmware"] or ("uefi" if settings["vm_secure_boot"] else "bios"),
+        secure_boot=settings["vm_secure_boot"],
+        tpm=settings["vm_tpm"],
+        display=settings["vm_display"],
+        autostart=settings["vm_autostart"],
+        guest_agent=settings["vm_guest_agent"],
+        devices=_devices(settings["vm_devices"], reject),
+        nics=_nics(settings, reject),
+        user=settings["vm_user"] or ("core" if first_boot == "ignition" else "kiln"),
+        ssh_keys=tuple(dict.fromkeys(settings["vm_ssh_keys"])),
+        password_hash=settings["vm_password_hash"],
+        user_data=settings["vm_user_data"],
+        ignition=settings["vm_ignition"],
+        labels=settings["node_labels"],
+        taints=tuple(dict.fromkeys(settings["node_taints"])),
+        boot_timeout=settings["vm_boot_timeout"],
+        settings=settings,
+        arch=settings["vm_arch"],
+    )
+
+
+def nic_variable(node: NodeSpec, nic: NicSpec, option: str) -> str:
+    """The variable in which the user wrote, or would write, this option of the NIC."""
+    written = node.settings["vm_nics"].get(nic.name)
+    in_short_form = written is None or (option not in written and nic.name == node.nics[0].name)
+    return f"vm_{option}" if in_short_form and f"vm_{option}" in node.settings else f"vm_nics.{nic.name}.{option}"
+
+
+def _from_inventory_name(name: str, variable: str, parse: values.Parser[str], reject: Reject) -> str:
+    try:
+        return parse(name, values.Origin(variable))
+    except KilnError as error:
+        reject(variable, f"the inventory name {error}. Rename the host, or set {variable}")
+        return name
+
+
+def _image(image: ImageSpec | None, distribution: Distribution, reject: Reject) -> ImageSpec:
+    if image is None:
+        name = distribution.image or DEFAULT_IMAGE
+        return ImageSpec(name=name, written=name)
+    if image.name and image.name not in CATALOGUE and image.name.partition("-")[0] != distribution.image:
+        reject("vm_image", f"{image.name!r} is not in the catalogue for this node; {suggest(image.name, CATALOGUE)}")
+    return image
+
+
+def _first_boot(given: str | None, image: ImageSpec, distribution: Distribution, reject: Reject) -> str:
+    if distribution.first_boot:
+        if given not in (None, distribution.first_boot):
+            reject("vm_first_boot", f"this cluster's nodes boot with {distribution.first_boot}; remove the variable")
+        return distribution.first_boot
+    if given not in (None, "cloud-init", "ignition"):
+        reject("vm_first_boot", f"only the nodes of a {given} cluster boot that way; set cluster_distribution: {given}")
+    return given or (CATALOGUE[image.name].first_boot if image.name and image.name in CATALOGUE else "cloud-init")
+
+
+def _extra_disks(settings: Mapping[str, Any], reject: Reject) -> tuple[DiskSpec, ...]:
+    disks = []
+    for name, given in settings["vm_extra_disks"].items():
+        if name in ("root", "seed", "installer"):
+            reject("vm_extra_disks", f"the name {name} is taken by one of the VM's own disks; choose another")
+        elif "size" not in given:
+            reject("vm_extra_disks", f"{name} has no size; add one, such as size: 50G")
+        else:
+            disks.append(DiskSpec(name, **{"storage": settings["vm_storage"], **given}))
+    return tuple(disks)
+
+
+def _devices(devices: Mapping[str, Mapping[str, str]], reject: Reject) -> tuple[DeviceSpec, ...]:
+    for name, given in devices.items():
+        if len(given) != 1:
+            reject("vm_devices", f"{name} needs exactly one of pci and usb")
+    return tuple(DeviceSpec(name, **given) for name, given in devices.items())
+
+
+def _nics(settings: Mapping[str, Any], reject: Reject) -> tuple[NicSpec, ...]:
+    short = {option: value for option in NIC_OPTIONS if (value := settings.get(f"vm_{option}"))}
+    nics = dict(settings["vm_nics"])
+    first = FIRST_NIC if not nics or "network" in short or "bridge" in short else next(iter(nics))
+    if "bridge" in short:
+        short.pop("network", None)
+    if {"network", "bridge"} & set(nics.get(first, ())):
+        short = {option: value for option, value in short.items() if option not in ("network", "bridge")}
+    nics = {first: {**short, **nics.pop(first, {})}, **nics}
+    for name, given in nics.items():
+        if "network" in given and "bridge" in given:
+            reject("vm_nics", f"{name} has both network and bridge; keep one")
+    return tuple(NicSpec(name, **given) for name, given in nics.items())

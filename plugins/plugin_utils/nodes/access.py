@@ -1,0 +1,92 @@
+"""The files with which Kiln, the user and the user's playbooks reach the nodes."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ...module_utils.serialise import dump_yaml
+from ..firstboot.seed import SSH_FIRST_BOOTS
+from ..run import Machine, Run
+from ..state.folder import KNOWN_HOSTS, OVERLAY, SSH_CONFIG, SSH_KEY, StateFolder
+
+_HEADER = "# Written by Kiln on every run.\n"
+
+
+def has_ssh(machine: Machine) -> bool:
+    return machine.built is not None and machine.built.first_boot in SSH_FIRST_BOOTS
+
+
+def write_access_files(run: Run, *, for_user: bool) -> bool:
+    """Write the run's own SSH files and, if asked, the state folder's. Says whether the state folder changes."""
+    machines = [machine for machine in run.machines.values() if machine.exists]
+    logins = [machine for machine in machines if has_ssh(machine)]
+    keys = {
+        SSH_KEY: run.secrets.client_key.private,
+        KNOWN_HOSTS: "".join(f"{m.vm_name} {run.secrets.host_key(m.vm_name).public}\n" for m in logins),
+    }
+    for name, content in {**keys, SSH_CONFIG: _ssh_config(logins, run.scratch_dir)}.items():
+        StateFolder(run.scratch_dir).write(name, content)
+    if not for_user:
+        return False
+    files = {OVERLAY: _overlay(run, machines)}
+    # These would lose the nodes of a hypervisor that did not answer.
+    if logins and not (run.unobserved and run.state.read(SSH_CONFIG)):
+        files |= {**keys, SSH_CONFIG: _ssh_config(logins, run.state.path)}
+    return any([run.state.write(name, content, check_mode=run.check_mode) for name, content in files.items()])  # noqa: C419
+
+
+def last_known_hypervisors(run: Run) -> dict[str, str]:
+    """Only a hint, which keeps a node from being made twice after its `vm_hypervisor` was edited in an outage."""
+    return {name: variables.get("kiln_hypervisor", "") for name, variables in _unobserved_hosts(run).items()}
+
+
+def _unobserved_hosts(run: Run) -> dict[str, dict[str, Any]]:
+    try:
+        hosts = yaml.safe_load(run.state.read(OVERLAY) or "")["all"]["hosts"] if run.unobserved else {}
+        return {name: variables for name, variables in hosts.items() if variables["kiln_hypervisor"] in run.unobserved}
+    except (yaml.YAMLError, KeyError, TypeError, AttributeError):
+        return {}
+
+
+def _overlay(run: Run, machines: Sequence[Machine]) -> str:
+    hosts = _unobserved_hosts(run)
+    for machine in machines:
+        if machine.spec and machine.built:
+            hosts[machine.name] = {"kiln_hypervisor": machine.hypervisor, "kiln_address": machine.address}
+            if has_ssh(machine):
+                arguments = shlex.join(["-F", str(run.state.path / SSH_CONFIG)])
+                connection = {"ansible_host": machine.name, "ansible_user": machine.built.user}
+                hosts[machine.name] |= {**connection, "ansible_ssh_common_args": arguments}
+    return _HEADER + dump_yaml({"all": {"hosts": dict(sorted(hosts.items()))}})
+
+
+def _ssh_config(machines: Sequence[Machine], folder: Path) -> str:
+    lines = []
+    for machine in machines:
+        if machine.address and machine.built:
+            lines += [f"Host {machine.name}", f"  HostName {machine.address}", f"  User {machine.built.user}"]
+            lines += [f"  HostKeyAlias {machine.vm_name}"]
+            if machine.jump:
+                jump = shlex.join(machine.jump).replace("%", "%%")
+                lines += [f"  ProxyCommand ssh -oConnectTimeout=10 -W '[%h]:%p' {jump}"]
+    lines += [
+        "Host *",
+        f"  IdentityFile {_quoted(folder / SSH_KEY)}",
+        "  IdentitiesOnly yes",
+        f"  UserKnownHostsFile {_quoted(folder / KNOWN_HOSTS)}",
+        "  StrictHostKeyChecking yes",
+        "  UpdateHostKeys no",
+        "  CheckHostIP no",
+        "  ConnectTimeout 10",
+        "  ServerAliveInterval 10",
+    ]
+    return _HEADER + "\n".join(lines) + "\n"
+
+
+def _quoted(path: Path) -> str:
+    return '"{}"'.format(str(path).replace("%", "%%").replace("\\", "\\\\").replace('"', '\\"'))

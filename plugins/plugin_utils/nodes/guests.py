@@ -1,0 +1,64 @@
+"""Asks the hypervisors about guests: which addresses they were given, and what their consoles show."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from ipaddress import ip_address
+
+from ..hypervisors.base import Arguments
+from ..inventory.specs import NodeSpec
+from ..registry import backends
+from ..run import Machine, Run
+
+
+def address_batches(run: Run, *, wait: bool) -> dict[str, dict[str, Arguments]]:
+    unknown = [machine for machine in run.machines.values() if machine.running and machine.address is None]
+    batches = {}
+    for name, machines in _by_hypervisor(unknown).items():
+        timeout = max((m.spec.boot_timeout for m in machines if m.spec and m.awaited and wait), default=0)
+        expected = [machine for machine in machines if not timeout or (machine.spec and machine.spec.boot_timeout)]
+        batches[name] = _batch(run, name, expected, wait=timeout, console=False)
+    return batches
+
+
+def console_batches(run: Run) -> dict[str, dict[str, Arguments]]:
+    silent = [machine for machine in run.machines.values() if machine.error and machine.console is None]
+    for machine in silent:
+        machine.console = ""
+    return {
+        name: _batch(run, name, machines, wait=0, console=True) for name, machines in _by_hypervisor(silent).items()
+    }
+
+
+def learn(run: Run, guests: Mapping[str, Arguments]) -> None:
+    """Take in the result of a `guests` batch."""
+    for machine in run.machines.values():
+        if (guest := guests.get(machine.vm_name)) and machine.built:
+            seen = map(ip_address, guest.get("addresses", {}).get(machine.built.lifeline.mac, ()))
+            usable = sorted((ip for ip in seen if not ip.is_link_local), key=lambda ip: ip.version)
+            machine.address = machine.address or (str(usable[0]) if usable else None)
+            machine.console = guest.get("console") or machine.console
+
+
+def _by_hypervisor(machines: Sequence[Machine]) -> dict[str, list[Machine]]:
+    grouped: dict[str, list[Machine]] = {}
+    for machine in machines:
+        if machine.hypervisor and machine.exists:
+            grouped.setdefault(machine.hypervisor, []).append(machine)
+    return grouped
+
+
+def _batch(run: Run, name: str, machines: Sequence[Machine], *, wait: int, console: bool) -> dict[str, Arguments]:
+    hypervisor = run.inventory.hypervisors[name]
+    nodes = [spec for machine in machines if (spec := _as_reached(run, machine))]
+    backend = backends()[hypervisor.kind]
+    return {"guests": backend.guests_batch(run.secrets.id, hypervisor, nodes, wait=wait, console=console)}
+
+
+def _as_reached(run: Run, machine: Machine) -> NodeSpec | None:
+    """A spec with the machine's VM name and the NIC that it is reached by. A VM that left the inventory borrows one."""
+    spec = machine.spec or next(iter(run.inventory.nodes.values()), None)
+    if spec is None or machine.built is None:
+        return None
+    return replace(spec, name=machine.name, vm_name=machine.vm_name, nics=(machine.built.lifeline,))

@@ -1,0 +1,67 @@
+"""Waits for nodes to answer over SSH, and keeps their keys and password as the inventory has them."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ...module_utils.changes import Change
+from ...module_utils.errors import KilnError
+from ..action import warn
+from ..firstboot.login import KEY_TAG, Login
+from ..run import Machine, Run
+from .ssh import Ssh
+from .waiting import NotYet, for_each, wait_for
+
+_STILL_BOOTING = 75
+_CHANGES = {
+    "keys": Change("SSH keys", "as before", "as in vm_ssh_keys"),
+    "password": Change("password", "as before", "as in vm_password_hash"),
+}
+
+
+def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> dict[str, list[Change]]:
+    """Set each machine's `reached`, and its `error` if it was awaited. Gives the changes to their logins."""
+    ssh = Ssh(run)
+    script = Path(__file__).with_name("login.sh").read_text()
+
+    def log_in(machine: Machine) -> list[str]:
+        if machine.spec is None or machine.built is None:
+            raise KilnError("it is not in the inventory")
+        login = Login.of(replace(machine.spec, vm_name=machine.vm_name), run.secrets)
+        inputs = {
+            "first_boot": machine.built.first_boot,
+            "patience": "10" if wait else "0",
+            "user": machine.built.user,
+            "keys": "\n".join(login.keys),
+            "tag": KEY_TAG,
+            "hash": login.password_hash or "",
+            "apply": "yes" if apply else "",
+        }
+        assignments = "".join(f"{name}={shlex.quote(value)}\n" for name, value in inputs.items())
+
+        def probe() -> list[str]:
+            reply = ssh.run(machine, assignments + script, timeout=90, check=False)
+            # Early in first boot, sudo may not know the user yet.
+            if reply.status == _STILL_BOOTING or (reply.status and reply.stderr.startswith("sudo:")):
+                raise NotYet(reply.stderr.strip())
+            if reply.status:
+                raise KilnError(f"cannot set up the login: {reply.stderr.strip()}")
+            return reply.stdout.split()
+
+        if machine.address is None:
+            raise KilnError("no DHCP lease, guest agent or ARP entry gave its address; set vm_ip, or install the agent")
+        ssh.disconnect(machine)
+        timeout = machine.spec.boot_timeout if wait else 0
+        return wait_for(f"SSH at {machine.address}", probe, timeout=timeout)
+
+    words, errors = for_each("first boot and SSH", machines, log_in)
+    for machine in machines:
+        machine.reached = machine.name in words
+        machine.error = errors.get(machine.name, "") if wait else ""
+        if machine.fresh and "cloud-init-errors" in words.get(machine.name, ()):
+            warn(f"{machine.name}: cloud-init reported errors; run `cloud-init status --long` on it")
+    changes = {name: [change for word, change in _CHANGES.items() if word in said] for name, said in words.items()}
+    return {name: listed for name, listed in changes.items() if listed}

@@ -1,0 +1,71 @@
+"""Decides which cluster this run is about: the one whose secrets it has, or a new one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...module_utils.errors import KilnError
+from ..inventory.problems import name_some
+from ..inventory.specs import ClusterSpec
+from ..registry import distributions
+from ..run import Run
+from ..state.folder import SECRETS, StateFolder
+from ..state.secrets import Secrets
+
+
+def load_secrets(cluster: ClusterSpec) -> Secrets | None:
+    state = StateFolder(cluster.state_dir)
+    file = state.path / SECRETS
+    content, vaulted = state.read(SECRETS), cluster.settings["cluster_secrets"]
+    stored = None if content is None else Secrets.parse(content, str(file))
+    given = None if vaulted is None else Secrets.parse(vaulted, "cluster_secrets")
+    if stored and given and (stored.id, stored.seed) != (given.id, given.seed):
+        raise KilnError(f"cluster_secrets and {file} belong to different clusters; remove the one that is out of date")
+    secrets = stored or given
+    if secrets and secrets.cluster != cluster.name:
+        raise KilnError(
+            f"cluster_name: the secrets belong to the cluster {secrets.cluster}, not {cluster.name}. A cluster cannot "
+            "be renamed: restore the name, or give the new cluster its own cluster_state_dir and cluster_secrets"
+        )
+    return secrets
+
+
+def refuse_if_secrets_are_lost(run: Run) -> None:
+    """Stop if VMs that look like this inventory's exist, but not under the secrets that this run has."""
+    if run.known_secrets:
+        return
+    names = {name for node in run.inventory.nodes.values() for name in (node.name, node.vm_name)}
+    ours = [vm for survey in run.surveys.values() for vm in survey.vms if {vm.name, vm.provenance.host} & names]
+    if ours:
+        raise KilnError(
+            f"{name_some(vm.name for vm in ours)} belong to a cluster named {run.cluster.name} (id {ours[0].owner}), "
+            f"but its secrets are not in {run.state.path}. Restore {SECRETS} there from a colleague or a backup, or "
+            f"set cluster_secrets. To start over, run destroy with -e confirm={run.cluster.name}/{ours[0].owner}. "
+            "If that cluster is somebody else's, choose another cluster_name and vm_name"
+        )
+
+
+def mint_secrets(run: Run) -> Secrets:
+    """The run's secrets: new ones if there are none, and with the distribution's section if it lacks that."""
+    secrets = run.known_secrets or Secrets.mint(run.cluster.name)
+    name = run.cluster.distribution
+    if (
+        name not in secrets.sections
+        and not run.record.founded
+        and (section := distributions()[name].mint(run.inventory))
+    ):
+        secrets = replace(secrets, sections={**secrets.sections, name: section})
+    if secrets != run.known_secrets and run.unobserved:
+        reasons = "\n".join(f"- {hypervisor}: {reason}" for hypervisor, reason in run.unobserved.items())
+        raise KilnError(f"A new cluster needs every hypervisor to answer, as it may already exist on one:\n{reasons}")
+    return secrets
+
+
+def owner_of(run: Run) -> str | None:
+    """The cluster's id: from its secrets or, to destroy a cluster that has lost them, from `confirm`."""
+    confirmed_id = run.confirm.partition("/")[2] if run.operation == "destroy" else ""
+    if run.known_secrets and confirmed_id not in ("", run.known_secrets.id):
+        raise KilnError(
+            f"confirm: the cluster in {run.state.path} has the id {run.known_secrets.id}, not {confirmed_id}"
+        )
+    return run.known_secrets.id if run.known_secrets else confirmed_id or None

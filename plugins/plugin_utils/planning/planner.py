@@ -1,0 +1,169 @@
+"""From the surveys to a plan for each hypervisor. Nothing here talks to one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils.changes import Change, Kind
+from ...module_utils.errors import KilnError
+from ..hypervisors.base import Arguments, Intent, Order, Plan, Request
+from ..inventory.problems import Problems
+from ..registry import backends, distributions
+from ..run import Machine, Run
+from .identity import mint_secrets, owner_of, refuse_if_secrets_are_lost
+from .orders import must_leave_first, order_for, resident
+from .provenance import Provenance
+from .roster import adopt_record, check_roster, locate, take_roster
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What a machine will be like once its hypervisor has done its work."""
+
+    name: str
+    intent: Intent
+    provenance: Provenance | None
+    running: bool
+
+
+@dataclass
+class ClusterPlan:
+    batches: dict[str, dict[str, Arguments]] = field(default_factory=dict)  # By hypervisor, then step.
+    changes: dict[str, list[Change]] = field(default_factory=dict)  # By machine or hypervisor.
+    effects: list[Effect] = field(default_factory=list)
+
+
+def plan_machines(
+    run: Run, intent: Intent, names: Collection[str], problems: Problems, *, inspect: bool = False
+) -> ClusterPlan:
+    """Plan for the named machines, or else the selected ones. Raises KilnError with every problem that it finds."""
+    refuse_if_secrets_are_lost(run)
+    adopt_record(run, owner_of(run))
+    _check_distribution(run)
+    if intent is Intent.CONVERGE and not inspect:
+        run.known_secrets = mint_secrets(run)
+    take_roster(run, problems)
+    if not inspect:
+        check_roster(run, problems)
+        problems.raise_any()
+        if not run.prepared:
+            distributions()[run.cluster.distribution].prepare(run, problems)
+            problems.raise_any()
+            run.prepared = True
+    if intent in (Intent.RESTART, Intent.STAGE, Intent.REBUILD, Intent.DELETE) and not names:
+        raise KilnError(f"the intent {intent} needs machines_names")
+    chosen = [m for m in run.machines.values() if (m.name in names if names else m.selected or intent is Intent.RECORD)]
+    for machine in chosen:
+        if names and machine.hypervisor is None and not machine.leaving:
+            problems.add(machine.name, "vm_hypervisor", "its hypervisor did not answer; run again when it does")
+    orders = [order for machine in chosen if machine.hypervisor and (order := order_for(run, machine, intent))]
+    plan = _ask_backends(run, run.secrets.id, orders, problems, shared=intent is Intent.CONVERGE)
+    for order in orders:
+        if order.intent in (Intent.CONVERGE, Intent.RESTART, Intent.REBUILD):
+            _merge_changes(run.machines[order.name], order, plan)
+    if not inspect:
+        _refuse(run, plan, problems)
+    return plan
+
+
+def plan_destroy(run: Run, problems: Problems) -> ClusterPlan:
+    owner = owner_of(run)
+    if owner is None:
+        refuse_if_secrets_are_lost(run)
+        return ClusterPlan()
+    ours = [vm for survey in run.surveys.values() for vm in survey.vms if vm.owner == owner]
+    orders = [Order(Intent.DELETE, vm.provenance.host, vm.name, vm) for vm in ours]
+    plan = _ask_backends(run, owner, orders, problems, destroy=True)
+    plan.effects.clear()
+    problems.raise_any()
+    return plan
+
+
+def take_effect(run: Run, effects: Sequence[Effect], failed: Collection[str]) -> None:
+    """Bring the machines up to date with what their hypervisors did."""
+    for effect in effects:
+        machine = run.machines[effect.name]
+        if machine.hypervisor in failed or effect.intent is Intent.STAGE:
+            continue
+        rebuilt = effect.intent is Intent.REBUILD or (effect.intent is Intent.CONVERGE and not machine.exists)
+        if rebuilt or effect.intent in (Intent.RESTART, Intent.DELETE):
+            machine.reached, machine.error, machine.console, machine.address = False, "", None, None
+        if effect.intent is Intent.DELETE:
+            machine.found, machine.changes = None, []
+        machine.fresh |= rebuilt
+        machine.running = effect.running
+        machine.recorded = effect.provenance.record if effect.provenance else None
+        machine.built = effect.provenance.built if effect.provenance else machine.built
+        locate(run, machine)
+
+
+def _ask_backends(
+    run: Run, owner: str, orders: Sequence[Order], problems: Problems, *, shared: bool = False, destroy: bool = False
+) -> ClusterPlan:
+    result = ClusterPlan()
+    ledger: dict[str, Any] = {}
+    for name in run.surveys:
+        hypervisor = run.inventory.hypervisors[name]
+        own = [order for order in orders if _home(run, order) == name]
+        if not own and not destroy and (run.limited or not shared):
+            continue
+        residents = [spec for m in run.machines.values() if m.hypervisor == name and (spec := resident(m))]
+        request = Request(run.inventory, owner, hypervisor, run.surveys, own, residents, shared, destroy, ledger)
+        _add(run, result, name, backends()[hypervisor.kind].plan(request, problems))
+    result.effects = [Effect(order.name, order.intent, order.provenance, _runs_after(order)) for order in orders]
+    return result
+
+
+def _add(run: Run, result: ClusterPlan, hypervisor: str, plan: Plan) -> None:
+    if plan.batches:
+        result.batches[hypervisor] = plan.batches
+    result.changes |= {name: changes for name, changes in plan.changes.items() if changes}
+    waiting = [change for change in plan.changes.get(hypervisor, ()) if change.kind is Kind.RESTART]
+    run.notes += [note for note in (*plan.notes, *(f"{hypervisor}: {c}" for c in waiting)) if note not in run.notes]
+
+
+def _home(run: Run, order: Order) -> str | None:
+    return order.found.hypervisor if order.found else run.machines[order.name].hypervisor
+
+
+def _runs_after(order: Order) -> bool:
+    if order.intent in (Intent.RECORD, Intent.STAGE):
+        return bool(order.found and order.found.running)
+    return bool(order.spec and order.spec.state == "running")
+
+
+def _merge_changes(machine: Machine, order: Order, plan: ClusterPlan) -> None:
+    """Give the machine the back end's changes beside the core's own, and the plan both."""
+    own = [] if order.intent is Intent.REBUILD else [*machine.pending(Kind.REBUILD), *machine.pending(Kind.REFUSED)]
+    theirs = plan.changes.get(machine.name, [])
+    machine.changes = own + (theirs if order.intent is Intent.CONVERGE else [])
+    if own and order.intent is Intent.CONVERGE:
+        plan.changes[machine.name] = theirs + own
+
+
+def _check_distribution(run: Run) -> None:
+    founded_with = run.record.facts.get("distribution")
+    if run.record.founded and founded_with and run.cluster.distribution not in (founded_with, "none"):
+        raise KilnError(
+            f"cluster_distribution: {run.cluster.name} is a {founded_with} cluster, which cannot change; set it back, "
+            "or destroy the cluster first"
+        )
+
+
+def _refuse(run: Run, plan: ClusterPlan, problems: Problems) -> None:
+    _report_refused(plan.changes, problems)
+    if run.cluster.distribution == "none":
+        for machine in run.machines.values():
+            if machine.leaving and machine.selected and must_leave_first(run, machine):
+                advice = "set cluster_distribution back, so that Kiln can drain it"
+                problems.add(machine.name, "vm_state", f"the node is a member of a Kubernetes cluster; {advice}")
+    problems.raise_any()
+
+
+def _report_refused(changes: Mapping[str, Sequence[Change]], problems: Problems) -> None:
+    for name, listed in changes.items():
+        for change in listed:
+            if change.kind is Kind.REFUSED:
+                problems.add(name, change.field, f"{change.before} -> {change.after} is refused: {change.advice}")

@@ -1,0 +1,182 @@
+"""Matches the inventory's nodes with the VMs that the surveys found."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ...module_utils.changes import Change, Kind
+from ..hypervisors.base import FoundVm
+from ..inventory.problems import Problems, name_some
+from ..inventory.resolve import fit
+from ..inventory.specs import NodeSpec, Role
+from ..nodes.access import last_known_hypervisors
+from ..registry import backends
+from ..run import Machine, Run
+from .placement import place
+from .rebuilds import built_from, rebuild_changes, rewired, with_macs
+
+
+def adopt_record(run: Run, owner: str | None) -> None:
+    records = [vm.provenance.record for vm in _owned(run, owner)]
+    run.record = max([run.record, *records], key=lambda record: (record.serial, record.founded))
+
+
+def take_roster(run: Run, problems: Problems) -> None:
+    """Fill `run.machines`, keeping what earlier tasks learned about each."""
+    found = _match(run, problems)
+    homes = _homes(run, found)
+    wanted = [node for node in run.inventory.nodes.values() if node.state != "absent"]
+    free = {name: survey.free_memory for name, survey in run.surveys.items()}
+    placed = place(wanted, homes, free, [name for name, vm in found.items() if vm.running])
+    machines = [
+        _node(run, node, found.get(name), placed.get(name), problems) for name, node in run.inventory.nodes.items()
+    ]
+    machines += [_stray(run, name, vm) for name, vm in found.items() if name not in run.inventory.nodes]
+    machines += _pruned_remnants(run, {machine.vm_name for machine in machines})
+    machines.sort(key=lambda machine: list(Role).index(machine.role))
+    run.machines = {machine.name: _carry_over(run, machine) for machine in machines}
+
+
+def check_roster(run: Run, problems: Problems) -> None:
+    _check_prune(run, problems)
+    _check_addresses_in_use(run, problems)
+    if run.cluster.distribution != "none":
+        _check_members_reach_each_other(run, problems)
+
+
+def _owned(run: Run, owner: str | None) -> list[FoundVm]:
+    return [vm for survey in run.surveys.values() for vm in survey.vms if vm.owner == owner]
+
+
+def _match(run: Run, problems: Problems) -> dict[str, FoundVm]:
+    """Our VMs by inventory name. A host that was renamed but kept its `vm_name` is the same machine."""
+    nodes = run.inventory.nodes
+    by_vm_name = {node.vm_name: name for name, node in nodes.items()}
+    found: dict[str, FoundVm] = {}
+    for vm in _owned(run, run.secrets.id):
+        name = by_vm_name.get(vm.name, vm.provenance.host)
+        if (other := found.setdefault(name, vm)) is not vm:
+            places = f"{other.name} on {other.hypervisor} and {vm.name} on {vm.hypervisor}"
+            problems.add(name, "vm_name", f"two VMs claim to be this node, {places}; delete the wrong one by hand")
+    return found
+
+
+def _homes(run: Run, found: Mapping[str, FoundVm]) -> dict[str, str]:
+    """Where nodes already are: whole, as the disks of an interrupted run, or as far as anyone last saw."""
+    homes = {name: home for name, home in last_known_hypervisors(run).items() if home in run.unobserved}
+    remnants = {vm_name: home for home, survey in run.surveys.items() for vm_name in survey.remnants}
+    homes |= {name: remnants[node.vm_name] for name, node in run.inventory.nodes.items() if node.vm_name in remnants}
+    return homes | {name: vm.hypervisor for name, vm in found.items()}
+
+
+def _node(run: Run, node: NodeSpec, found: FoundVm | None, home: str | None, problems: Problems) -> Machine:
+    home = home if home in run.surveys else None
+    selected = not run.limited or node.name in run.selection or home in run.selection
+    machine = Machine(node.name, node.role, home, node, found, selected=selected, leaving=node.state == "absent")
+    machine.built = found.provenance.built if found else None
+    if machine.leaving or home is None:
+        machine.role = found.provenance.role if found else node.role
+        return machine
+    if node.hypervisors[:1] != (home,):
+        node = fit(node.unfitted or node, run.inventory.hypervisors[home], problems)
+    machine.spec = with_macs(replace(node, unfitted=None), machine.built, run.secrets)
+    wanted = built_from(machine.spec, run.secrets)
+    if found is None:
+        machine.built = wanted
+        return machine
+    machine.built = rewired(found.provenance.built, machine.spec)
+    machine.changes = rebuild_changes(found.provenance.built, wanted)
+    if run.record.founded and found.provenance.role not in (node.role, Role.VM):
+        advice = "remove the node with vm_state: absent in its old group, then add it to the new one"
+        machine.changes.append(
+            Change("role", found.provenance.role.value, node.role.value, Kind.REFUSED, advice=advice)
+        )
+    return machine
+
+
+def _stray(run: Run, name: str, vm: FoundVm) -> Machine:
+    pruned = name in run.cluster.prune or vm.name in run.cluster.prune
+    selected = pruned or not run.limited
+    return Machine(
+        name, vm.provenance.role, vm.hypervisor, None, vm, vm.provenance.built, selected=selected, leaving=pruned
+    )
+
+
+def _pruned_remnants(run: Run, taken: set[str]) -> list[Machine]:
+    return [
+        Machine(vm_name, Role.VM, home, None, None, leaving=True)
+        for home, survey in run.surveys.items()
+        for vm_name in survey.remnants
+        if vm_name in run.cluster.prune and vm_name not in taken
+    ]
+
+
+def _carry_over(run: Run, machine: Machine) -> Machine:
+    if machine.found:
+        machine.running, machine.recorded = machine.found.running, machine.found.provenance.record
+    if machine.hypervisor:
+        machine.arch = (machine.spec and machine.spec.arch) or run.surveys[machine.hypervisor].arch
+    if earlier := run.machines.get(machine.name):
+        machine.fresh, machine.reached, machine.address = earlier.fresh, earlier.reached, earlier.address
+        machine.error, machine.console = earlier.error, earlier.console
+        machine.changes += earlier.pending(Kind.RESTART)
+    locate(run, machine)
+    return machine
+
+
+def locate(run: Run, machine: Machine) -> None:
+    """Set the address and the jump host by which the guest, as it was built, is reached."""
+    if machine.built and machine.hypervisor:
+        hypervisor = run.inventory.hypervisors[machine.hypervisor]
+        backend, nic = backends()[hypervisor.kind], machine.built.lifeline
+        machine.address = nic.addresses[0] if nic.addresses else machine.address
+        machine.jump = backend.jump(hypervisor) if backend.is_private(nic, hypervisor) else ()
+
+
+def _check_prune(run: Run, problems: Problems) -> None:
+    for entry in run.cluster.prune:
+        name, _, disk = entry.partition("/")
+        node = run.inventory.nodes.get(name)
+        if node and not disk and node.state != "absent":
+            problems.add(
+                name, "cluster_prune", "the node is still in the inventory; set its vm_state to absent instead"
+            )
+        elif node and disk in {extra.name for extra in node.extra_disks}:
+            problems.add(name, "cluster_prune", f"the disk {disk} is still in vm_extra_disks; remove it there first")
+        elif not node and not any(name in (machine.name, machine.vm_name) for machine in run.machines.values()):
+            problems.warn(name, "cluster_prune", "there is no such VM, so nothing is deleted")
+
+
+def _check_addresses_in_use(run: Run, problems: Problems) -> None:
+    """The inventory no longer shows the address of a VM that left it, or of one that awaits a rebuild."""
+    holders = {
+        address: machine.name
+        for machine in run.machines.values()
+        if machine.found
+        for nic in machine.found.provenance.built.nics
+        for address in nic.addresses
+    }
+    for machine in run.machines.values():
+        if machine.spec and not machine.leaving and not machine.found:
+            for address in (address for nic in machine.spec.nics for address in nic.addresses if address in holders):
+                advice = "choose another, or first delete or replace that VM"
+                problems.add(machine.name, "vm_ip", f"the VM of {holders[address]} still has {address}; {advice}")
+
+
+def _check_members_reach_each_other(run: Run, problems: Problems) -> None:
+    segments: dict[str, list[str]] = defaultdict(list)
+    for machine in run.members:
+        if machine.built and machine.hypervisor and machine.spec and not machine.leaving:
+            hypervisor, nic = run.inventory.hypervisors[machine.hypervisor], machine.built.lifeline
+            private = backends()[hypervisor.kind].is_private(nic, hypervisor)
+            segments[f"NAT network {nic.network} on {hypervisor.name}" if private else "a bridge"].append(machine.name)
+    (first, settled), *others = segments.items() or [("", [])]
+    for segment, names in others:
+        problems.add(
+            name_some(names),
+            "vm_network",
+            f"from {segment}, nodes cannot reach {name_some(settled)} behind {first}; put all nodes on a shared "
+            "vm_bridge, or on one network of one vm_hypervisor",
+        )

@@ -1,0 +1,79 @@
+"""The closing words of a run."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+
+from ..module_utils.changes import Kind
+from .inventory.problems import name_some
+from .nodes.access import has_ssh
+from .run import Machine, Run
+from .state.folder import OVERLAY, SSH_CONFIG
+
+_COMMANDS_SHOWN = 10
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def summarise(run: Run) -> str:
+    machines = [m for m in run.machines.values() if m.selected and (m.exists or not m.leaving)]
+    rows = [("NODE", "ROLE", "HYPERVISOR", "STATE", "ADDRESS"), *(_row(run, machine) for machine in machines)]
+    sections = [
+        f"Cluster {run.cluster.name}" + (" (check mode: nothing was changed)" if run.check_mode else ""),
+        table(rows) if machines else "",
+        "\n".join([*_pending(machines), *run.notes]),
+        "\n".join([*run.commands, *_ssh_commands(run, machines)]),
+    ]
+    return "\n\n".join(section for section in sections if section)
+
+
+def failures(run: Run) -> list[str]:
+    lines = [f"{name} did not answer: {reason}" for name, reason in run.unobserved.items()]
+    if waiting := [m.name for m in run.machines.values() if m.selected and m.hypervisor is None and not m.leaving]:
+        lines.append(f"{name_some(waiting)}: left alone, as they may be on a hypervisor that did not answer")
+    return [*lines, *run.failures, *(silence(machine) for machine in run.machines.values() if machine.error)]
+
+
+def silence(machine: Machine) -> str:
+    """Why a node did not answer, with the last that it said."""
+    tail = "\n".join(f"    {line}" for line in (machine.console or "(nothing)").splitlines())
+    return f"{machine.name}: {machine.error}\n  The end of its console:\n{tail}"
+
+
+def _row(run: Run, machine: Machine) -> tuple[str, ...]:
+    if machine.hypervisor is None:
+        state = "unknown"
+    elif not machine.exists:
+        state = "to be created" if run.check_mode else "incomplete"
+    else:
+        state = "no answer" if machine.error else "running" if machine.running else "stopped"
+    role = machine.role.value.replace("_", " ")
+    return (machine.name, role, machine.hypervisor or "?", state, machine.address or "-")
+
+
+def _pending(machines: Sequence[Machine]) -> list[str]:
+    lines = [
+        f"{m.name}: {change}" for m in machines for kind in (Kind.RESTART, Kind.REBUILD) for change in m.pending(kind)
+    ]
+    if any(machine.pending(Kind.RESTART) for machine in machines):
+        lines.append("To restart these nodes one at a time, run again with -e cluster_allow_restart=true")
+    if rebuilds := [machine.name for machine in machines if machine.pending(Kind.REBUILD)]:
+        lines.append(
+            f"To rebuild, erasing root disks: ansible-playbook kiln.cluster.replace --limit {','.join(rebuilds)}"
+        )
+    if strays := [machine.name for machine in machines if machine.spec is None and not machine.leaving]:
+        lines.append(
+            f"No longer in the inventory, and kept. To delete, run again with -e cluster_prune={','.join(strays)}"
+        )
+    return lines
+
+
+def _ssh_commands(run: Run, machines: Sequence[Machine]) -> list[str]:
+    names = [machine.name for machine in machines if machine.running and machine.address and has_ssh(machine)]
+    lines = [shlex.join(["ssh", "-F", str(run.state.path / SSH_CONFIG), name]) for name in names[:_COMMANDS_SHOWN]]
+    overlay = f"For your own playbooks, add: -i {shlex.quote(str(run.state.path / OVERLAY))}"
+    return [*lines, overlay] if lines else []

@@ -1,0 +1,5 @@
+---
+argument_specs:
+  main:
+    short_description: Install and start libvirt where it does not answer
+    options: {}

@@ -1,0 +1,5 @@
+---
+- name: Resolve and check the inventory
+  kiln.cluster.preflight:
+    operation: "{{ preflight_operation | default('site') }}"
+  run_once: true
