@@ -49,7 +49,7 @@ def test_only_one_or_two_servers_mean_downtime():
 
 def test_the_order_of_versions():
     ordered = ["v1.9.0", "v1.34.1-rc1+k3s1", "v1.34.1-rc2+k3s1", "v1.34.1+k3s2", "v1.34.1+k3s10", "v1.34.10+k3s1"]
-    assert sorted(reversed(ordered), key=version_key) == ordered
+    assert sorted(ordered[::-1], key=version_key) == ordered
 
 
 @pytest.mark.parametrize(

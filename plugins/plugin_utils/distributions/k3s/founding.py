@@ -19,8 +19,9 @@ def found(installer: Installer) -> None:
     run, fleet = installer.run, installer.fleet
     if run.record.founded or not any(map(is_wanted, run.members)):
         return
+    servers = [server for server in run.control_plane if server.exists or is_wanted(server)]
     # In check mode, a VM that the real run would have started cannot be asked.
-    fleet.look([m for m in fleet.existing_servers if m.running or not (run.check_mode and is_wanted(m))])
+    fleet.look([server for server in servers if server.running or not (run.check_mode and is_wanted(server))])
     founder = choose_founder(run.control_plane, fleet.seen, {**run.unobserved, **fleet.errors})
     if founder and run.check_mode:
         installer.changes[founder.name].append(creation("cluster", "founded here"))
