@@ -37,6 +37,9 @@ class GuestLink:
         files, installer = first_boot_files(vm)
         if self._guests is None or (disk := root_disk(vm)) is None:
             return
+        if files.get("user-data", b"").lstrip().startswith(b"{"):
+            # Ignition, on Proxmox, reads its config from user-data.
+            files = {"ignition": files["user-data"]}
         name = self._names[vm.vmid] = self._root_disks[disk.identity] = vm.name
         nics = tuple(Nic(net["macaddr"].lower(), net["bridge"]) for net in vm.nets().values())
         with self._workers.unlocked():

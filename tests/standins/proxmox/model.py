@@ -98,6 +98,8 @@ class Vm:
     config: dict
     pending: dict = field(default_factory=dict)
     pending_delete: set = field(default_factory=set)
+    #: The pending deletions that destroy their disk.
+    forced: set = field(default_factory=set)
     running: bool = False
     pool: str | None = None
     starts: int = 0

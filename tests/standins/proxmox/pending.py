@@ -21,7 +21,10 @@ def apply(cluster, vm):
             vm.pending_delete.discard(key)
             old = vm.config.pop(key, None)
             if old and properties.DRIVE.fullmatch(key):
+                if key in vm.forced:
+                    drives.free(cluster, vm, properties.parse_drive(old)["file"])
                 drives.detach(cluster, vm, old)
+            vm.forced.discard(key)
     for key, value in list(vm.pending.items()):
         if not vm.running or value == vm.config.get(key) or _is_hot(vm, key, value):
             _commit(cluster, vm, key, value)

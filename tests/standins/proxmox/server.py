@@ -90,7 +90,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def read_body(self):
         if "chunked" in self.headers.get("Transfer-Encoding", ""):
-            self.close_connection = True
+            while self.rfile.readline() not in (b"\r\n", b""):
+                pass
             raise ApiError("chunked transfer encoding not supported", 501)
         length = int(self.headers.get("Content-Length", 0))
         body = self.rfile.read(length)

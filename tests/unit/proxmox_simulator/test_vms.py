@@ -25,6 +25,12 @@ def test_deleting_a_drive_detaches_and_deleting_the_unused_destroys(api, pve):
     assert pve.volumes() == set()
 
 
+def test_a_forced_deletion_destroys_at_once(api, pve):
+    vm = api.create(scsi0="local-lvm:1")
+    api("PUT", CONFIG, delete="scsi0", force=1)
+    assert (pve.volumes(), "unused0" in vm.config) == (set(), False)
+
+
 @pytest.mark.parametrize(
     ("drive", "error"),
     [

@@ -60,6 +60,7 @@ def nodes(call):
     entries = []
     for node in call.cluster.nodes.values():
         entry = {"id": f"node/{node.name}", "type": "node", "node": node.name}
+        entry["ssl_fingerprint"] = call.cluster.fingerprint
         entry["status"] = "online" if node.online else "offline"
         if node.online and call.token.has(f"/nodes/{node.name}", "Sys.Audit"):
             running = (vm for vm in call.cluster.vms.values() if vm.node is node and vm.running)

@@ -140,6 +140,7 @@ def _delete(call, vm, key):
         drives.free(call.cluster, vm, vm.config.pop(key))
     elif key in vm.config:
         vm.pending_delete.add(key)
+        vm.forced |= {key} if call.flag("force") else set()
 
 
 @route("PUT", VM + "/resize")

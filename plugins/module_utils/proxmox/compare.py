@@ -1,0 +1,203 @@
+"""The difference between a VM and what is wanted of it. Pure: the module and the controller's plan both call it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from ..changes import Change, Kind, creation, deletion
+from ..sizes import MIB, format_size
+from . import notes, properties, seeds
+from .disks import doomed_strangers
+from .layout import Layout, lay_out
+from .properties import DRIVE_KEY, Drive
+from .seeds import Delivery
+from .vm import Vm
+from .wanted import Wanted
+
+# Proxmox leaves out what was never set.
+_IMPLIED = {"agent": "0", "bios": "seabios", "cores": "1", "memory": "512", "onboot": "0", "sockets": "1"}
+_AT_ONCE = re.compile(
+    r"name|description|tags|onboot|protection|startup|shares|cpulimit|cpuunits|tablet|migrate_\w+|vmstatestorage"
+    r"|ci[a-z]+|ipconfig\d+|nameserver|searchdomain|sshkeys"
+)
+
+
+@dataclass(frozen=True)
+class Files:
+    """The ISOs, images and snippets on a VM's node."""
+
+    created: Mapping[str, int]  # Times by volume id.
+    is_borrowed: Callable[[str], bool]  # Whether someone else's VM, such as a clone of ours, has it attached.
+
+    def hold(self, volumes: Iterable[str]) -> bool:
+        return all(volume in self.created for volume in volumes)
+
+
+@dataclass
+class Update:
+    """The changes, and the writes that make them."""
+
+    changes: list[Change] = field(default_factory=list)
+    options: dict[str, str] = field(default_factory=dict)  # An empty value removes the option.
+    grow: dict[str, int] = field(default_factory=dict)
+    destroy: list[str] = field(default_factory=list)  # The slots of disks.
+    old_files: list[str] = field(default_factory=list)
+    pool: str | None = None
+    stop: bool = False  # Before the other writes.
+    start: bool = False  # After them.
+
+
+def is_rebuild(wanted: Wanted, vm: Vm) -> bool:
+    return wanted.state not in ("staged", "absent") and (wanted.generation or 0) > vm.managed.generation
+
+
+def changes_of(wanted: Wanted, vm: Vm | None, files: Files) -> list[Change]:
+    """What a run does to a VM that may not exist."""
+    if wanted.state == "absent":
+        return _removal(vm) if vm else []
+    if vm is None:
+        source = wanted.template or wanted.image or wanted.iso or "a blank disk"
+        return [creation("VM", f"{wanted.state} on {wanted.node}, from {source}")]
+    if (wanted.generation or 0) > vm.managed.generation and (advice := _protection(vm)):
+        return [Change("disk root", "as it is", "replaced", Kind.REFUSED, advice=advice)]
+    seed = seeds.delivery(wanted, vm)
+    if wanted.state == "staged":
+        return [creation("next seed")] if seed and not files.hold(seed.volumes) else []
+    if is_rebuild(wanted, vm):
+        stopped = replace(without_root(vm), running=False)
+        rest = compare(wanted, stopped, seed, files).changes
+        return [Change("disk root", f"generation {vm.managed.generation}", f"generation {wanted.generation}"), *rest]
+    return compare(wanted, vm, seed, files).changes
+
+
+def without_root(vm: Vm) -> Vm:
+    config = {key: value for key, value in vm.options.items() if key != vm.managed.root}
+    return replace(vm, config=config, pending={})
+
+
+def _removal(vm: Vm) -> list[Change]:
+    if strangers := doomed_strangers(vm):
+        advice = (
+            f"Proxmox would also delete {', '.join(strangers)}, which Kiln did not make; "
+            f"give it to another VM with `qm disk move {vm.vmid} SLOT --target-vmid ID`, or remove it"
+        )
+    else:
+        advice = _protection(vm)
+    return [Change("VM", "present", "absent", Kind.REFUSED, advice=advice) if advice else deletion("VM")]
+
+
+def _protection(vm: Vm) -> str:
+    is_protected = vm.config.get("protection") == "1" and not vm.managed.protected_by_template
+    return f"the VM is protected; run `qm set {vm.vmid} --protection 0`" if is_protected else ""
+
+
+def compare(wanted: Wanted, vm: Vm, seed: Delivery | None, files: Files) -> Update:
+    layout = lay_out(wanted, vm, seed, files.created)
+    update = Update(list(layout.disks.changes), grow=layout.disks.grow, destroy=layout.disks.destroy)
+    update.stop = vm.running and wanted.state in ("stopped", "restarted")
+    stays_up = vm.running and not update.stop
+    _compare_identity(update, wanted, vm, layout)
+    _compare_options(update, vm, layout, stays_up)
+    _compare_files(update, wanted, vm, seed, files, layout)
+    _compare_power(update, wanted, vm)
+    return update
+
+
+def _compare_identity(update: Update, wanted: Wanted, vm: Vm, layout: Layout) -> None:
+    if wanted.vmid not in (None, vm.vmid):
+        advice = "a VM keeps its id; restore the setting"
+        update.changes.append(Change("VMID", str(vm.vmid), str(wanted.vmid), Kind.REFUSED, advice=advice))
+    if (length := len(layout.options["description"])) > notes.MAX_LENGTH:
+        advice = f"shorten it by {length - notes.MAX_LENGTH} characters"
+        update.changes.append(Change("description", "as it is", "too long", Kind.REFUSED, advice=advice))
+    if wanted.pool not in (None, vm.pool):
+        update.pool = wanted.pool
+        update.changes.append(Change("pool", vm.pool or "none", str(wanted.pool)))
+
+
+def _compare_options(update: Update, vm: Vm, layout: Layout, stays_up: bool) -> None:
+    update.options = {key: value for key, value in layout.options.items() if _differs(key, value, vm.options)}
+    for key, value in update.options.items():
+        if key == "description":
+            update.changes += _description_changes(vm, value)
+            continue
+        waits = stays_up and _differs(key, value, vm.config) and not _is_live(key, value, vm.config)
+        label = layout.labels.get(key, key)
+        shown = _shown(key, vm.options.get(key)), _shown(key, value)
+        update.changes.append(Change(label, *shown, Kind.RESTART if waits else Kind.LIVE))
+    # A pending drive remembers its size, and would bring the old one back unless it is sent again after growing.
+    update.options.update({slot: layout.options[slot] for slot in update.grow if slot in vm.pending})
+    for key, pending in vm.pending.items():
+        if stays_up and key not in update.options:
+            shown = _shown(key, vm.config.get(key)), _shown(key, pending)
+            update.changes.append(Change(layout.labels.get(key, key), *shown, Kind.RESTART, stored=True))
+
+
+def _differs(key: str, value: str, options: Mapping[str, str]) -> bool:
+    if not value or key == "cipassword":  # A password reads back as asterisks.
+        return bool(value) != (key in options)
+    if key == "description":
+        return notes.read(value) != notes.read(options.get(key, ""))
+    present = options.get(key, _IMPLIED.get(key))
+    return present is None or not properties.same(key, value, present)
+
+
+def _description_changes(vm: Vm, description: str) -> list[Change]:
+    before, after = (notes.read(text)[0] for text in (vm.config.get("description", ""), description))
+    if before != after:
+        return [Change("description", repr(before), repr(after))]
+    return [Change("mark", "as it was", "updated")]
+
+
+def _shown(key: str, value: str | None) -> str:
+    if not value:
+        return _IMPLIED.get(key, "none")
+    if key == "memory" and value.isdigit():
+        return format_size(int(value) * MIB)
+    return "(hidden)" if key == "cipassword" else value
+
+
+def _is_live(key: str, value: str, config: Mapping[str, str]) -> bool:
+    """Whether Proxmox applies the change to a running VM."""
+    hotplug = config.get("hotplug", "1")
+    features = properties.split_list("network,disk,usb" if hotplug == "1" else hotplug)
+    family, old = properties.family(key), config.get(key, "")
+    if family == "net":
+        before, after = properties.parse_nic(old), properties.parse_nic(value)
+        return "network" in features or all(before.get(part) == after.get(part) for part in ("model", "macaddr", "mtu"))
+    if DRIVE_KEY.fullmatch(key):
+        return _drive_is_live(family, old, value, "disk" in features)
+    if key == "balloon":
+        return (old == "0") == (value == "0")
+    return _AT_ONCE.fullmatch(key) is not None or (family in ("usb", "memory") and family in features)
+
+
+def _drive_is_live(bus: str, old: str, new: str, can_plug: bool) -> bool:
+    if not (old and new):
+        return can_plug and bus in ("scsi", "virtio")
+    before, after = Drive.parse(old), Drive.parse(new)
+    return before.is_cdrom or all(
+        before.fields.get(key) == after.fields.get(key) for key in ("cache", "discard", "ssd")
+    )
+
+
+def _compare_files(update: Update, wanted: Wanted, vm: Vm, seed: Delivery | None, files: Files, layout: Layout) -> None:
+    if seed and not {seeds.SEED_SLOT, "cicustom"} & set(update.options) and not files.hold(seed.volumes):
+        update.changes.append(Change("seed", "deleted", "restored"))
+    after = replace(vm, pending={**vm.pending, **{key: value or None for key, value in update.options.items()}})
+    old = seeds.superseded(vm, wanted.owner, files.created, after.files, layout.managed.generation)
+    update.old_files = [volume for volume in old if not files.is_borrowed(volume)]
+    update.changes += [deletion(f"old seed {volume}") for volume in update.old_files]
+
+
+def _compare_power(update: Update, wanted: Wanted, vm: Vm) -> None:
+    update.start = wanted.state == "restarted" or (wanted.state == "running" and not vm.running)
+    if wanted.root and vm.managed.root not in vm.options and not is_rebuild(wanted, vm):
+        advice = f"attach it as {vm.managed.root} again, or replace it"
+        update.changes.append(Change("disk root", "detached", "present", Kind.REBUILD, advice=advice))
+        update.start = False
+    if update.stop or update.start:
+        after = "restarted" if update.stop and update.start else "running" if update.start else "stopped"
+        update.changes.append(Change("power", "running" if vm.running else "stopped", after))

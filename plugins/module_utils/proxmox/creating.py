@@ -1,0 +1,152 @@
+"""The one call that makes a VM. It carries the mark, so that no interruption leaves a VM that is nobody's."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..errors import KilnError
+from . import names, properties, tasks
+from .api import Api, ProxmoxError
+from .directory import Directory
+from .disks import allocation
+from .layout import describe, lay_out
+from .notes import Managed
+from .seeds import SEED_SLOT
+from .vm import Vm
+from .wanted import ROOT, Disk, Wanted
+
+# Proxmox's own defaults are for old guests: an emulated LSI controller, and a CPU that current kernels refuse.
+_DEFAULTS = {"ostype": "l26", "cpu": "host", "scsihw": "virtio-scsi-pci", "serial0": "socket"}
+_ID_IS_TAKEN = re.compile(r"(VM|CT) \d+ already exists|config file already exists")
+_MAX_LOST_RACES = 200
+
+
+class Request(NamedTuple):
+    path: str
+    parameters: Mapping[str, object]
+
+
+class Ids:
+    """Hands out free VMIDs. Proxmox reserves none, so the creating call is what decides a race."""
+
+    def __init__(self, directory: Directory, reserved: Iterable[int]) -> None:
+        self._directory = directory
+        self._claimed = set(reserved)
+        self._lowest: int | None = None
+        self._lock = threading.Lock()
+
+    def take(self) -> int:
+        with self._lock:
+            self._lowest = self._lowest or int(self._directory.api.get("cluster/nextid"))
+            free = (n for n in itertools.count(self._lowest) if n not in self._claimed)
+            vmid = next(n for n in free if n not in self._directory.used_ids)
+            self._claimed.add(vmid)
+            return vmid
+
+    def claim(self, request: Callable[[int], Request], vmid: int, *, pinned: bool) -> int:
+        """Send the request for `vmid` and, unless that id is pinned, for others until one is free."""
+        for _ in range(_MAX_LOST_RACES):
+            try:
+                tasks.run(self._directory.api, "POST", *request(vmid))
+                return vmid
+            except ProxmoxError as error:
+                if not _ID_IS_TAKEN.search(str(error)):
+                    raise
+                if pinned:
+                    raise KilnError(f"the VMID {vmid} belongs to another guest; choose another") from None
+            vmid = self.take()
+        raise KilnError(f"{_MAX_LOST_RACES} VMIDs in a row were taken by guests that the token cannot see; pin one")
+
+
+def root_disk(wanted: Wanted) -> Disk:
+    if wanted.root is None:
+        raise KilnError("a new root disk needs root_disk, with its storage")
+    return wanted.root
+
+
+def staged_volume(pattern: str, node: str, files: Mapping[str, int]) -> str:
+    """The volume that `image` or `iso` names. Another VM's disk is taken at its word."""
+    volume = names.newest(pattern, files) if re.search(":(iso|import)/", pattern) else pattern
+    if volume is None:
+        raise KilnError(f"there is no {pattern} on {node}; stage it first, with kiln.cluster.proxmox_image")
+    return volume
+
+
+def create_request(wanted: Wanted, vmid: int, files: Mapping[str, int]) -> Request:
+    """A VM with an imported or a blank root disk. Its seed needs the VMID, and follows."""
+    root = root_disk(wanted)
+    managed = _first_managed(wanted, f"{root.bus or 'scsi'}0")
+    if wanted.iso:
+        staged_volume(wanted.iso, wanted.node, files)
+    image = staged_volume(wanted.image, wanted.node, files) if wanted.image else None
+    config = {managed.root: allocation(root, managed.root, image)}
+    if wanted.seed and wanted.seed.delivery == "iso":
+        config[SEED_SLOT] = "none,media=cdrom"
+    config["description"] = describe(wanted, Vm(vmid, wanted.node), managed)
+    options = {**_DEFAULTS, **config, **lay_out(wanted, Vm(vmid, wanted.node, config=config), None, files).options}
+    if wanted.pool:
+        # The right to tag comes from the pool, and the VM is not in it yet.
+        options.update(pool=wanted.pool, tags="")
+    given = {key: value for key, value in options.items() if value}
+    return Request(f"nodes/{wanted.node}/qemu", {**given, "vmid": vmid})
+
+
+def clone_request(wanted: Wanted, vmid: int, template: Vm) -> Request:
+    root, *inherited = template_disks(template)
+    if wanted.root and wanted.root.bus not in (None, properties.family(root)):
+        raise KilnError(f"the template {template.name} boots from {root}; leave the root disk's bus unset")
+    nic_slots = sorted((key for key in template.options if properties.family(key) == "net"), key=lambda k: int(k[3:]))
+    nics = (wanted.nics or [])[: len(nic_slots)]
+    managed = replace(
+        _first_managed(wanted, root),
+        inherited=inherited,
+        nics={nic.name: nic_slots[index] for index, nic in enumerate(nics)},
+        protected_by_template=template.config.get("protection") == "1",
+    )
+    parameters: dict[str, object] = {
+        **clone_target(wanted, vmid, template),
+        "name": wanted.name,
+        "description": describe(wanted, Vm(vmid, wanted.node), managed),
+        "full": bool(wanted.full_clone),
+    }
+    if wanted.full_clone and wanted.root:
+        parameters.update(storage=wanted.root.storage, format=wanted.root.format)
+    return Request(f"{template.path}/clone", parameters)
+
+
+def clone_target(wanted: Wanted, vmid: int, template: Vm) -> dict[str, object]:
+    return {"newid": vmid, "pool": wanted.pool, "target": None if template.node == wanted.node else wanted.node}
+
+
+def template_disks(template: Vm) -> list[str]:
+    if not template.disk_slots:
+        raise KilnError(f"the template {template.name} has no disk")
+    return template.disk_slots
+
+
+def storages_written(wanted: Wanted, template: Vm | None) -> set[str]:
+    """The storages on which making the VM's disks puts load."""
+    named = {disk.storage for disk in (*([wanted.root] if wanted.root else []), *wanted.disks) if disk.storage}
+    return named | ({template.drives[slot].storage for slot in template.disk_slots} if template else set())
+
+
+def _first_managed(wanted: Wanted, root: str) -> Managed:
+    return Managed(
+        root=root,
+        generation=wanted.generation or 0,
+        source=wanted.image or wanted.iso or "",
+        seeded=wanted.seed is not None,
+        disks={ROOT: {"storage": wanted.root.storage, "size": wanted.root.size}} if wanted.root else {},
+    )
+
+
+def destroy(api: Api, vm: Vm) -> None:
+    """Delete a stopped VM with the disks that it owns, and its entries in HA and backup jobs."""
+    if vm.managed.protected_by_template:
+        api.write("PUT", f"{vm.path}/config", {"protection": False})
+    tasks.run(api, "DELETE", vm.path, {"purge": True})

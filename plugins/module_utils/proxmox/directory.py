@@ -1,0 +1,135 @@
+"""What a Proxmox cluster holds, read once and shared between threads."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ..errors import KilnError
+from . import properties, tasks
+from .api import PARALLEL_REQUESTS, Api, ProxmoxError
+from .vm import Vm
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+FILE_CONTENT = ("iso", "import", "snippets")
+
+
+def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
+        return list(pool.map(function, items))
+
+
+class Directory:
+    """Every VM of the cluster, on whichever node, and the files of the storages that were asked for."""
+
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self.nodes: dict[str, dict[str, Any]] = {}
+        self.vms: dict[int, Vm] = {}
+        self.used_ids: set[int] = set()  # Of containers too.
+        self._files: dict[tuple[str, str], dict[str, int]] = {}
+        self._attached: dict[tuple[str | None, str | None], set[str]] = {}
+        self._lock = threading.Lock()
+        self.refresh()
+
+    def refresh(self) -> None:
+        with self._lock:
+            self.nodes = {entry["node"]: entry for entry in self.api.get("nodes")}
+            tasks.settle(self.api, self.online)
+            guests = self.api.get("cluster/resources", type="vm")
+            self.used_ids = {int(entry["vmid"]) for entry in guests}
+            self.vms = self._list([entry for entry in guests if entry["type"] == "qemu"])
+            self._files = {}
+
+    def _list(self, resources: list[dict[str, Any]]) -> dict[int, Vm]:
+        """Names and power states in the cluster's listing are up to 10 s old, so they come from each node."""
+        nodes = sorted({entry["node"] for entry in resources}.intersection(self.online))
+        listings = in_parallel(lambda node: self.api.get(f"nodes/{node}/qemu"), nodes)
+        current = {int(entry["vmid"]): entry for listing in listings for entry in listing}
+        vms = {}
+        for resource in resources:
+            vmid = int(resource["vmid"])
+            entry = current.get(vmid, resource)
+            vms[vmid] = Vm(
+                vmid=vmid,
+                node=resource["node"],
+                name=entry.get("name", ""),
+                running=entry.get("status") == "running",
+                template=bool(entry.get("template")),
+                pool=resource.get("pool"),
+                tags=properties.split_list(resource.get("tags", "").lower()),
+            )
+        return vms
+
+    @property
+    def online(self) -> list[str]:
+        return sorted(name for name, entry in self.nodes.items() if entry["status"] == "online")
+
+    def require_node(self, node: str) -> None:
+        if node not in self.nodes:
+            raise KilnError(f"Proxmox has no node {node}; set proxmox_node to one of {', '.join(sorted(self.nodes))}")
+        if node not in self.online:
+            raise KilnError(f"the Proxmox node {node} is offline")
+
+    def read(self, vm: Vm) -> Vm:
+        """The VM with its configuration as it is now."""
+        self.require_node(vm.node)
+        return vm.with_config(self.api.get(f"{vm.path}/pending"))
+
+    def read_surviving(self, vms: Iterable[Vm]) -> list[Vm]:
+        """Read VMs, leaving out any that was deleted since it was listed."""
+
+        def read(vm: Vm) -> Vm | None:
+            try:
+                return self.read(vm)
+            except ProxmoxError as error:
+                if "does not exist" not in str(error):
+                    raise
+                # The same answer comes for a VM that has just migrated.
+                resources = self.api.get("cluster/resources", type="vm")
+                node = next((entry["node"] for entry in resources if int(entry["vmid"]) == vm.vmid), None)
+                return self.read(replace(vm, node=node)) if node else None
+
+        return [vm for vm in in_parallel(read, vms) if vm]
+
+    def is_shared(self, node: str, storage: str) -> bool:
+        return any(each["storage"] == storage and each.get("shared") for each in self.api.get(f"nodes/{node}/storage"))
+
+    def files(self, node: str, storage: str) -> dict[str, int]:
+        """The creation times of a storage's ISOs, images to import and snippets, by volume id."""
+        with self._lock:
+            if (node, storage) not in self._files:
+                self._files[node, storage] = list_files(self.api, node, storage)
+            return self._files[node, storage]
+
+    def attached_files(self, *, tag: str | None = None, except_owner: str | None = None) -> set[str]:
+        """The files that VMs have attached: of all, or of those with a tag, apart from an owner's own."""
+        with self._lock:
+            if (tag, except_owner) not in self._attached:
+                listed = [vm for vm in self.vms.values() if vm.node in self.online and tag in (None, *vm.tags)]
+                users = [vm for vm in self.read_surviving(listed) if not (vm.mark and vm.mark.owner == except_owner)]
+                self._attached[tag, except_owner] = {volume for vm in users for volume in vm.files}
+            return self._attached[tag, except_owner]
+
+
+def list_files(api: Api, node: str, storage: str) -> dict[str, int]:
+    entries = api.get(f"nodes/{node}/storage/{storage}/content")
+    return {entry["volid"]: int(entry.get("ctime", 0)) for entry in entries if entry["content"] in FILE_CONTENT}
+
+
+def find_template(vms: Iterable[Vm], wanted: str, node: str) -> Vm:
+    """A template by id or by name. Of several with that name, the one on `node`."""
+    templates = [vm for vm in vms if vm.template]
+    matches = [vm for vm in templates if wanted in (str(vm.vmid), vm.name)]
+    matches = [vm for vm in matches if vm.node == node] or matches
+    if not matches:
+        known = ", ".join(f"{vm.name} ({vm.vmid})" for vm in templates) or "none"
+        raise KilnError(f"there is no template {wanted} that the token may see (VM.Audit); it sees: {known}")
+    if len(matches) > 1:
+        raise KilnError(f"the templates {', '.join(str(vm.vmid) for vm in matches)} are all named {wanted}; give an id")
+    return matches[0]

@@ -1,0 +1,39 @@
+"""Which VM, if any, is the wanted one. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from ..errors import KilnError
+from .vm import Vm
+from .wanted import Wanted
+
+
+def is_candidate(wanted: Wanted, vm: Vm) -> bool:
+    return vm.vmid == wanted.vmid or vm.name.lower() == wanted.name.lower()
+
+
+def pick(wanted: Wanted, candidates: Iterable[Vm]) -> Vm | None:
+    """The owner's VM among candidates that have been read: by id, else by name."""
+    ours = [vm for vm in candidates if vm.is_owned_by(wanted.owner)]
+    ours = [vm for vm in ours if vm.vmid == wanted.vmid] or ours
+    if len(ours) > 1:
+        raise KilnError(
+            f"the VMs {', '.join(str(vm.vmid) for vm in ours)} all bear its name and mark; delete the spare"
+        )
+    return ours[0] if ours else None
+
+
+def obstacle(
+    wanted: Wanted, vms: Iterable[Vm], used_ids: Collection[int], online: Collection[str]
+) -> tuple[str, str] | None:
+    """Why the VM must not be created: the setting at fault, and the message."""
+    if wanted.vmid in used_ids:
+        return "vm_id", f"the VMID {wanted.vmid} belongs to a guest that lacks this cluster's mark; choose another"
+    for vm in vms:
+        if is_candidate(wanted, vm):
+            clash = f"VM {vm.vmid} on {vm.node} is also named {vm.name}, and lacks this cluster's mark"
+            return "vm_name", f"{clash}; set vm_name to another name"
+        if vm.node not in online and wanted.owner_tag in vm.tags:
+            return "vm_hypervisor", f"it may be VM {vm.vmid} on {vm.node}, which is offline; bring that node back first"
+    return None

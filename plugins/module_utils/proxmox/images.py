@@ -1,0 +1,146 @@
+"""Staging an image on a storage: by the node where Proxmox can do that, else through the controller."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..batch import Step
+from ..changes import Change, creation, deletion
+from ..errors import KilnError
+from ..images.checksums import resolve_checksum
+from ..images.fetch import fetch_image
+from ..images.source import file_name, is_url, printable
+from . import files, names, tasks
+from .api import Api, ProxmoxError, TransientError
+from .directory import Directory, list_files
+
+IMAGE_OPTIONS: dict[str, dict[str, Any]] = {
+    **{name: {"type": "str"} for name in ("name", "source", "checksum", "storage", "on_node")},
+    "state": {"type": "str", "choices": ["present", "absent"]},
+    "content": {"type": "str", "choices": ["import", "iso"]},
+    "download": {"type": "str", "choices": ["auto", "node", "controller"]},
+}
+
+# Proxmox believes the extension, and unpacks only ISOs. Vendors' `.img` and `.raw` files may be anything.
+_NODE_CAN_FETCH = {
+    "import": re.compile(r".*\.(?P<extension>qcow2)(?P<compression>)"),
+    "iso": re.compile(r".*\.(?P<extension>iso)(\.(?P<compression>gz|bz2|zst))?"),
+}
+_DIGEST_LENGTH = 12
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    source: str
+    checksum: str | None
+    content: str  # `import` or `iso`.
+    storage: str
+
+    def stem(self, owner: str) -> str:
+        return f"{self.storage}:{self.content}/{names.image_stem(owner, self.name, self.source, self.checksum)}"
+
+    def pattern(self, owner: str) -> str:
+        """Matches its volume, whatever the content turns out to be."""
+        return f"{self.stem(owner)}-*"
+
+
+def staging(image: Image, owner: str, present: Mapping[str, int]) -> list[Change]:
+    if names.newest(image.pattern(owner), present):
+        return []
+    return [creation(f"image {image.name}", f"{printable(image.source)} on {image.storage}")]
+
+
+class Stager:
+    def __init__(self, directory: Directory, node: str, owner: str) -> None:
+        directory.require_node(node)
+        tasks.settle(directory.api, [node], {"download"})
+        self._directory = directory
+        self._api: Api = directory.api
+        self._node = node
+        self._owner = owner
+
+    def plan(self, item: dict[str, Any]) -> Step:
+        storage = item["storage"] or "local"
+        present = self._directory.files(self._node, storage)
+        if item["state"] == "absent":
+            return self._plan_removal(item["name"], present)
+        if not item["source"]:
+            raise KilnError("give its source: a URL or a path")
+        image = Image(item["name"], item["source"], item["checksum"], item["content"] or "import", storage)
+        pattern = image.pattern(self._owner)
+        step = Step(staging(image, self._owner, present), values={"volume": names.newest(pattern, present) or pattern})
+
+        def stage() -> None:
+            staged = names.newest(pattern, list_files(self._api, self._node, image.storage))
+            step.values["volume"] = staged or self._stage(image, item["download"] or "auto")
+
+        step.apply = lambda: tasks.persist(stage, self._settle)
+        return step
+
+    def _settle(self) -> None:
+        tasks.settle(self._api, self._directory.online, {"download", "imgcopy", "imgdel"})
+
+    def _plan_removal(self, name: str, present: Mapping[str, int]) -> Step:
+        staged = re.compile(rf"{names.prefix(self._owner)}{re.escape(names.slug(name))}-[0-9a-f]{{8}}-\w+\.\w+")
+        ours = [volume for volume in present if names.is_owned(volume, self._owner)]
+        named = [
+            volume for volume in ours if names.base_name(volume) == name or staged.fullmatch(names.base_name(volume))
+        ]
+        # A disk is a copy of its image, but a VM cannot start without its ISOs and snippets.
+        kept = [volume for volume in named if ":import/" not in volume and volume in self._directory.attached_files()]
+        doomed = [volume for volume in named if volume not in kept]
+
+        def remove() -> None:
+            for volume in doomed:
+                files.delete(self._api, self._node, volume)
+
+        return Step(
+            [deletion(volume) for volume in doomed], lambda: tasks.persist(remove, self._settle), {"kept": kept}
+        )
+
+    def _stage(self, image: Image, download: str) -> str:
+        by_node = is_url(image.source) and _NODE_CAN_FETCH[image.content].fullmatch(file_name(image.source))
+        if download == "node" and not by_node:
+            raise KilnError("a node fetches only the URL of a .qcow2 or an .iso; set download to auto")
+        if by_node and download != "controller":
+            try:
+                return self._download(image, by_node["extension"], by_node["compression"] or None)
+            except TransientError:
+                raise
+            except ProxmoxError as error:
+                # The node may lack the route, or the token the privilege. The controller says best what else is wrong.
+                if download == "node" or "checksum mismatch" in str(error):
+                    raise
+        return self._upload(image)
+
+    def _download(self, image: Image, extension: str, compression: str | None) -> str:
+        metadata = self._api.get(f"nodes/{self._node}/query-url-metadata", url=image.source)
+        if "html" in metadata.get("mimetype", ""):
+            raise KilnError(f"{printable(image.source)} is an HTML page, not an image. Check the URL.")
+        digest = resolve_checksum(image.checksum, file_name(image.source)) if image.checksum else None
+        volume = f"{image.stem(self._owner)}-{digest.value[:_DIGEST_LENGTH] if digest else 'unverified'}.{extension}"
+        parameters = {
+            "url": image.source,
+            "content": image.content,
+            "filename": names.base_name(volume),
+            "compression": compression,
+            "checksum": digest and digest.value,
+            "checksum-algorithm": digest and digest.algorithm,
+        }
+        tasks.run(self._api, "POST", f"nodes/{self._node}/storage/{image.storage}/download-url", parameters)
+        return volume
+
+    def _upload(self, image: Image) -> str:
+        with fetch_image(image.source, image.checksum) as fetched:
+            if (fetched.format == "iso") != (image.content == "iso"):
+                expected = "an ISO" if image.content == "iso" else "a disk image"
+                raise KilnError(f"{printable(image.source)} is in {fetched.format} format, but was given as {expected}")
+            volume = f"{image.stem(self._owner)}-{fetched.digest[:_DIGEST_LENGTH]}.{fetched.format}"
+            with io.FileIO(fetched.path) as content:
+                files.upload(self._api, self._node, volume, content)
+        return volume

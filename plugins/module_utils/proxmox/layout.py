@@ -1,0 +1,153 @@
+"""The options that a VM should have. What exists keeps its slot, its MAC and the settings that Kiln has none for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from . import names, notes, properties, seeds
+from .disks import DiskPlan, free_slot, plan_disks, root_storage
+from .notes import Managed
+from .seeds import SEED_SLOT, Delivery
+from .vm import Vm
+from .wanted import Nic, Wanted
+
+INSTALLER_SLOT = "ide2"
+_CLOUDINIT_FAMILIES = ("ipconfig", "ciuser", "cipassword", "cicustom", "sshkeys", "nameserver", "searchdomain")
+
+
+@dataclass
+class Layout:
+    disks: DiskPlan
+    managed: Managed
+    options: dict[str, str] = field(default_factory=dict)  # An empty value removes the option.
+    labels: dict[str, str] = field(default_factory=dict)  # What users call an option.
+
+
+def lay_out(wanted: Wanted, vm: Vm, seed: Delivery | None, files: Mapping[str, int]) -> Layout:
+    disks = plan_disks(wanted, vm)
+    managed = replace(vm.managed, disks=disks.asked, seeded=vm.managed.seeded or seed is not None)
+    if (wanted.generation or 0) > managed.generation:
+        source = wanted.image or wanted.iso or ""
+        managed = replace(managed, generation=wanted.generation or 0, source=source, seeded=seed is not None)
+    layout = Layout(disks, managed, labels={**disks.labels, SEED_SLOT: "seed", INSTALLER_SLOT: "installer"})
+    if managed.protected_by_template:
+        layout.options["protection"] = ""
+        layout.managed = replace(layout.managed, protected_by_template=False)
+    if wanted.description is not None:
+        layout.managed = replace(layout.managed, described=bool(wanted.description))
+    if wanted.options is not None:
+        layout.options.update(dict.fromkeys(managed.options, ""))
+        layout.managed = replace(layout.managed, options=sorted(wanted.options))
+    layout.options.update({"name": wanted.name, **wanted.settings, **disks.options})
+    _tags(layout, wanted, vm)
+    _nics(layout, wanted, vm)
+    _devices(layout, wanted, vm)
+    _firmware(layout, wanted, vm)
+    _first_boot(layout, wanted, vm, seed)
+    _boot(layout, wanted, vm, files)
+    layout.options.update(wanted.options or {})
+    layout.options["description"] = describe(wanted, vm, layout.managed)
+    return layout
+
+
+def describe(wanted: Wanted, vm: Vm, managed: Managed) -> str:
+    text = notes.read(vm.config.get("description", ""))[0] if wanted.description is None else wanted.description
+    details = vm.mark.details if wanted.mark is None and vm.mark else wanted.mark or {}
+    return notes.write(text, notes.marked(wanted.owner, vm.vmid, details, managed))
+
+
+def _tags(layout: Layout, wanted: Wanted, vm: Vm) -> None:
+    ours = sorted({*(vm.managed.tags if wanted.tags is None else wanted.tags), wanted.owner_tag})
+    theirs = [
+        tag for tag in properties.split_list(vm.options.get("tags")) if tag.lower() not in (*ours, *vm.managed.tags)
+    ]
+    layout.options["tags"] = ";".join(sorted([*ours, *theirs]))
+    layout.managed = replace(layout.managed, tags=ours)
+
+
+def _nics(layout: Layout, wanted: Wanted, vm: Vm) -> None:
+    if wanted.nics is None:
+        return
+    existing = {key: properties.parse_nic(text) for key, text in vm.options.items() if properties.family(key) == "net"}
+    by_mac = {fields.get("macaddr"): slot for slot, fields in existing.items()}
+    slots = {nic.name: vm.managed.nics[nic.name] for nic in wanted.nics if nic.name in vm.managed.nics}
+    for nic in wanted.nics:
+        if nic.name not in slots:
+            renamed = by_mac.get(nic.mac.upper()) if nic.mac else None
+            slots[nic.name] = renamed or free_slot("net", {*vm.config, *existing, *slots.values()})
+    for name, slot in vm.managed.nics.items():
+        layout.options.update({slot: "", slot.replace("net", "ipconfig"): ""})
+        layout.labels[slot] = f"NIC {name}"
+    for nic in wanted.nics:
+        slot = slots[nic.name]
+        addresses = {"ip": nic.ip, "gw": nic.gateway, "ip6": nic.ip6, "gw6": nic.gateway6}
+        layout.options[slot] = _nic_option(nic, existing.get(slot, {}))
+        layout.options[slot.replace("net", "ipconfig")] = properties.join(None, addresses)
+        layout.labels[slot] = f"NIC {nic.name}"
+    layout.managed = replace(layout.managed, nics=slots)
+
+
+def _nic_option(nic: Nic, existing: Mapping[str, str]) -> str:
+    # A NIC that is sent without a MAC gets a new one.
+    mac = nic.mac.upper() if nic.mac else existing.get("macaddr")
+    firewall = "1" if nic.firewall else "0" if existing.get("firewall") == "0" else None
+    ours = {"model": None, "macaddr": None, "bridge": nic.bridge, "tag": nic.vlan, "mtu": nic.mtu, "firewall": firewall}
+    return properties.join(f"{nic.model}={mac}" if mac else nic.model, {**existing, **ours})
+
+
+def _devices(layout: Layout, wanted: Wanted, vm: Vm) -> None:
+    if wanted.devices is None:
+        return
+    layout.options.update(dict.fromkeys(vm.managed.devices.values(), ""))
+    slots: dict[str, str] = {}
+    for name, (family, mapping) in wanted.devices.items():
+        slot = vm.managed.devices.get(name, "")
+        if properties.family(slot) != family:
+            slot = free_slot(family, {*vm.config, *vm.options, *vm.managed.devices.values(), *slots.values()})
+        slots[name] = slot
+        layout.options[slot] = properties.join(None, {**properties.parse(vm.options.get(slot, "")), "mapping": mapping})
+        layout.labels[slot] = f"device {name}"
+    layout.managed = replace(layout.managed, devices=slots)
+
+
+def _firmware(layout: Layout, wanted: Wanted, vm: Vm) -> None:
+    storage = root_storage(wanted, vm)
+    if wanted.settings.get("bios") == "ovmf" and "efidisk0" not in vm.options:
+        layout.options["efidisk0"] = f"{storage}:1,efitype=4m,pre-enrolled-keys={1 if wanted.secure_boot else 0}"
+    if wanted.tpm and "tpmstate0" not in vm.options:
+        layout.options["tpmstate0"] = f"{storage}:1,version=v2.0"
+
+
+def _first_boot(layout: Layout, wanted: Wanted, vm: Vm, seed: Delivery | None) -> None:
+    storage = root_storage(wanted, vm)
+    given = [key for key, value in {**layout.options, **(wanted.options or {})}.items() if value]
+    if seed:
+        layout.options.update(seeds.attachment(seed, vm, storage))
+    elif not layout.managed.seeded and seeds.attached(vm, wanted.owner):
+        layout.options.update({SEED_SLOT: "", "cicustom": ""})
+    elif not layout.managed.seeded and any(properties.family(key) in _CLOUDINIT_FAMILIES for key in given):
+        layout.options.update(seeds.cloudinit_drive(vm, storage))
+
+
+def _boot(layout: Layout, wanted: Wanted, vm: Vm, files: Mapping[str, int]) -> None:
+    """The disk comes first: an installer that is booted again after installing halts, or installs again."""
+    if wanted.root is None:
+        return
+    installer = vm.drives.get(INSTALLER_SLOT)
+    is_lost = installer and names.is_owned(installer.volume, wanted.owner) and installer.volume not in files
+    if wanted.iso and (installer is None or is_lost or layout.managed.generation != vm.managed.generation):
+        layout.options[INSTALLER_SLOT] = f"{names.newest(wanted.iso, files) or wanted.iso},media=cdrom"
+    elif is_lost:
+        layout.options[INSTALLER_SLOT] = "none,media=cdrom"  # A VM does not start with a missing ISO.
+    # Proxmox adds each new CD drive to the order, so they are all listed from the start.
+    options = {**vm.options, **layout.options}
+    cdroms = [slot for slot in (INSTALLER_SLOT, SEED_SLOT) if _is_plain_cdrom(options.get(slot, ""))]
+    if layout.managed.root in options:
+        others = [slot for slot in vm.boot_order if options.get(slot)]
+        layout.options["boot"] = "order=" + ";".join(dict.fromkeys([layout.managed.root, *cdroms, *others]))
+
+
+def _is_plain_cdrom(text: str) -> bool:
+    drive = properties.Drive.parse(text)
+    return drive.is_cdrom and not drive.is_cloudinit

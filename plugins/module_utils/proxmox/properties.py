@@ -1,0 +1,92 @@
+"""Proxmox's property strings, such as `local-lvm:vm-100-disk-0,discard=on,size=20G`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..sizes import parse_size
+
+DRIVE_KEY = re.compile(r"(ide|sata|scsi|virtio|efidisk|tpmstate|unused)\d+")
+NIC_MODELS = ("virtio", "e1000", "e1000e", "rtl8139", "vmxnet3")
+
+# The key that a value may go without, by option.
+_BARE_KEYS = {"agent": "enabled", "cpu": "cputype", "machine": "type", "memory": "current", "vga": "type"}
+_FREE_TEXT = ("name", "nameserver", "searchdomain", "sshkeys", "ciuser")
+
+
+def family(key: str) -> str:
+    """`scsi` for `scsi3`."""
+    return key.rstrip("0123456789")
+
+
+def parse(text: str, bare_key: str = "") -> dict[str, str]:
+    pairs = (part.partition("=") for part in text.split(",") if part)
+    return dict((key, value) if equals else (bare_key, key) for key, equals, value in pairs)
+
+
+def join(bare: str | None, fields: Mapping[str, object]) -> str:
+    """A property string in Proxmox's own order, without the fields that are None."""
+    given = [f"{key}={as_text(value)}" for key, value in sorted(fields.items()) if value is not None]
+    return ",".join([bare, *given] if bare else given)
+
+
+def as_text(value: object) -> str:
+    return str(int(value) if isinstance(value, bool) else value)
+
+
+def split_list(text: str | None) -> list[str]:
+    return [item for item in re.split(r"[,;\s]+", text or "") if item]
+
+
+def parse_nic(text: str) -> dict[str, str]:
+    fields = parse(text, "model")
+    for key, value in list(fields.items()):
+        if key != "macaddr" and re.fullmatch(r"(\w\w:){5}\w\w", value):
+            fields.update(model=key, macaddr=fields.pop(key))
+    return {**fields, "macaddr": fields["macaddr"].upper()} if "macaddr" in fields else fields
+
+
+def same(key: str, ours: str, theirs: str) -> bool:
+    """Whether two spellings of an option mean the same."""
+    if key in _FREE_TEXT:
+        return ours == theirs
+    if key == "tags":
+        return set(split_list(ours.lower())) == set(split_list(theirs.lower()))
+    if family(key) == "net":
+        return parse_nic(ours) == parse_nic(theirs)
+    if DRIVE_KEY.fullmatch(key):
+        return {**parse(ours), "size": ""} == {**parse(theirs), "size": ""}
+    return parse(ours, _BARE_KEYS.get(key, "")) == parse(theirs, _BARE_KEYS.get(key, ""))
+
+
+@dataclass(frozen=True)
+class Drive:
+    volume: str
+    fields: Mapping[str, str]
+
+    @classmethod
+    def parse(cls, text: str) -> Drive:
+        fields = parse(text, "file")
+        return cls(fields.pop("file", "") or fields.pop("volume", "none"), fields)
+
+    @property
+    def storage(self) -> str:
+        return self.volume.partition(":")[0]
+
+    @property
+    def size(self) -> int:
+        return parse_size(self.fields.get("size", 0), 1)
+
+    @property
+    def is_cloudinit(self) -> bool:
+        return re.search(r"[:/](vm-\d+-)?cloudinit(\.\w+)?$", self.volume) is not None
+
+    @property
+    def is_cdrom(self) -> bool:
+        return self.fields.get("media") == "cdrom" or self.is_cloudinit
+
+    def belongs_to(self, vmid: int) -> bool:
+        """Whether Proxmox deletes the volume along with that VM."""
+        return re.search(rf"[:/]vm-{vmid}-[^/]*$|:{vmid}/[^/]*$", self.volume) is not None

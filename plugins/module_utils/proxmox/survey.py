@@ -1,0 +1,63 @@
+"""All that a plan needs to know of one node, in as few requests as will do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ..errors import KilnError
+from .bridges import read_network
+from .directory import Directory, in_parallel
+from .vm import Vm
+
+
+def survey(directory: Directory, options: Mapping[str, Any]) -> dict[str, Any]:
+    api, node = directory.api, options["node"]
+    directory.require_node(node)
+    scope = _scope(directory, node, options["other_nodes"])
+    chosen = [vm for vm in directory.vms.values() if _is_chosen(vm, options, scope)]
+    for vm in chosen:
+        if vm.node not in directory.online and options["tag"] in vm.tags:
+            raise KilnError(f"VM {vm.vmid} is on the Proxmox node {vm.node}, which is offline")
+    read = directory.read_surviving(vm for vm in chosen if vm.node in directory.online)
+    vms = {**directory.vms, **{vm.vmid: vm for vm in read}}
+    hosts = sorted({node, *(vm.node for vm in read if vm.node in scope)})
+    details = in_parallel(lambda host: _describe(directory, host, read, options), hosts)
+    return {
+        "version": api.get("version")["version"],
+        "permissions": api.get("access/permissions"),
+        "nodes": directory.nodes,
+        "scope": scope,
+        "details": {host: details[index] for index, host in enumerate(hosts)},
+        "vms": [asdict(vm) for vm in vms.values()],
+        "used_ids": sorted(directory.used_ids),
+    }
+
+
+def _scope(directory: Directory, node: str, other_nodes: list[str]) -> list[str]:
+    """The nodes that this survey answers for. The first of the surveyed ones also takes those that nobody surveys."""
+    surveyed = {node, *other_nodes}.intersection(directory.nodes)
+    return sorted({node} | (directory.nodes.keys() - surveyed if node == min(surveyed) else set()))
+
+
+def _is_chosen(vm: Vm, options: Mapping[str, Any], scope: list[str]) -> bool:
+    if vm.template:
+        return not {vm.name, str(vm.vmid)}.isdisjoint(options["templates"])
+    if vm.node not in scope:
+        return False
+    # A clone gets its tags only after it exists, so the name counts too.
+    return options["tag"] is None or options["tag"] in vm.tags or vm.name in options["names"]
+
+
+def _describe(directory: Directory, node: str, vms: list[Vm], options: Mapping[str, Any]) -> dict[str, Any]:
+    api = directory.api
+    storages = {entry["storage"]: entry for entry in api.get(f"nodes/{node}/storage")}
+    attached = {volume.partition(":")[0] for vm in vms if vm.node == node for volume in vm.files}
+    listed = [name for name in sorted({*options["storages"], *attached}) if storages.get(name, {}).get("active")]
+    return {
+        "storages": storages,
+        "files": {volume: at for name in listed for volume, at in directory.files(node, name).items()},
+        "bridges": {entry["iface"]: entry for entry in api.get(f"nodes/{node}/network", type="any_bridge")},
+        "network": asdict(read_network(api, node)) if node == options["node"] else None,
+    }

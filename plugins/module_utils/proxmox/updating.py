@@ -1,0 +1,74 @@
+"""The writes that carry out an `Update`, in an order that may be cut short anywhere."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ..sizes import MIB
+from . import files, tasks
+from .api import Api
+from .compare import Update
+from .properties import DRIVE_KEY
+from .vm import Vm
+
+_SHUTDOWN_SECONDS = 120
+
+
+def apply(api: Api, vm: Vm, update: Update) -> None:
+    """All but the stop, after which the VM must be compared again."""
+    # The first write fails if someone changed the VM since it was read.
+    guard = {"digest": vm.digest}
+
+    def write(method: str, endpoint: str, parameters: Mapping[str, object]) -> None:
+        tasks.run(api, method, f"{vm.path}/{endpoint}", {**parameters, **guard})
+        guard.clear()
+
+    if update.destroy:
+        write("POST", "config", {"delete": ",".join(update.destroy), "force": True})
+    for slot, size in update.grow.items():
+        write("PUT", "resize", {"disk": slot, "size": f"{size // MIB}M"})
+    for options in _in_turns(update.options):
+        removed = ",".join(key for key, value in options.items() if not value) or None
+        # Only a task may take longer than 30 s, as allocating can.
+        method = "POST" if any(_may_allocate(key, value) for key, value in options.items()) else "PUT"
+        write(method, "config", {**{key: value for key, value in options.items() if value}, "delete": removed})
+    if update.pool:
+        api.write("PUT", "pools", {"poolid": update.pool, "vms": vm.vmid, "allow-move": True})
+    for volume in update.old_files:
+        files.delete(api, vm.node, volume)
+    if update.start:
+        _power(api, vm, "start", {}, "running")
+
+
+def _in_turns(options: dict[str, str]) -> list[dict[str, str]]:
+    """Proxmox takes the options of one request in any order, which matters to two of them while drives change."""
+    if not any(DRIVE_KEY.fullmatch(key) for key in options):
+        return [options] if options else []
+    rest = dict(options)
+    # Protection forbids removing a drive, and the boot order is edited as drives come and go.
+    first = {"protection": rest.pop("protection")} if rest.get("protection") in ("", "0") else {}
+    last: dict[str, str] = {key: rest.pop(key) for key in ("boot", "protection") if key in rest}
+    return [turn for turn in (first, rest, last) if turn]
+
+
+def _may_allocate(key: str, value: str) -> bool:
+    return DRIVE_KEY.fullmatch(key) is not None and "media=cdrom" not in value
+
+
+def shut_down(api: Api, vm: Vm) -> Vm:
+    """Ask the guest to shut down, and pull the plug if it does not."""
+    _power(api, vm, "shutdown", {"timeout": _SHUTDOWN_SECONDS, "forceStop": True}, "stopped")
+    return replace(vm, running=False)
+
+
+def pull_plug(api: Api, vm: Vm) -> None:
+    _power(api, vm, "stop", {}, "stopped")
+
+
+def _power(api: Api, vm: Vm, action: str, parameters: Mapping[str, object], status: str) -> None:
+    task = tasks.run(api, "POST", f"{vm.path}/status/{action}", parameters)
+    if task and task.type.startswith("ha"):
+        # For a guest under HA, the task has only filed a request.
+        path = f"{vm.path}/status/current"
+        tasks.poll(api, f"HA to {action} VM {vm.vmid}", lambda: api.get(path)["status"] == status or None)

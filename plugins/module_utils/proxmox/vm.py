@@ -1,0 +1,85 @@
+"""A VM as Proxmox has it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from ..marks import Mark
+from . import notes, properties
+from .properties import DRIVE_KEY, Drive
+
+
+@dataclass(frozen=True)
+class Vm:
+    """`config` and what follows it stay empty until the VM has been read, and `name` while its node is offline."""
+
+    vmid: int
+    node: str
+    name: str = ""
+    running: bool = False
+    template: bool = False
+    pool: str | None = None
+    tags: list[str] = field(default_factory=list)
+    config: dict[str, str] = field(default_factory=dict)  # What it runs with.
+    pending: dict[str, str | None] = field(default_factory=dict)  # What the next start changes, or deletes.
+    digest: str = ""
+
+    def with_config(self, entries: Iterable[Mapping[str, Any]]) -> Vm:
+        """The VM with the answer of its `pending` endpoint."""
+        config: dict[str, str] = {}
+        pending: dict[str, str | None] = {}
+        for entry in entries:
+            if "value" in entry:
+                config[entry["key"]] = str(entry["value"])
+            if entry.get("delete") or "pending" in entry:
+                pending[entry["key"]] = None if entry.get("delete") else str(entry["pending"])
+        digest = config.pop("digest", "")
+        return replace(self, name=config.get("name", self.name), config=config, pending=pending, digest=digest)
+
+    @property
+    def path(self) -> str:
+        return f"nodes/{self.node}/qemu/{self.vmid}"
+
+    @cached_property
+    def options(self) -> dict[str, str]:
+        """What it will run with after its next start."""
+        return {key: value for key, value in {**self.config, **self.pending}.items() if value is not None}
+
+    @cached_property
+    def drives(self) -> dict[str, Drive]:
+        return {key: Drive.parse(value) for key, value in self.options.items() if DRIVE_KEY.fullmatch(key)}
+
+    @cached_property
+    def mark(self) -> Mark | None:
+        """Its mark, unless that was made for another VM and came with a clone."""
+        mark = notes.read(self.config.get("description", ""))[1]
+        return mark if mark and mark.subject == str(self.vmid) and not self.template else None
+
+    @cached_property
+    def managed(self) -> notes.Managed:
+        return notes.Managed.of(self.mark)
+
+    def is_owned_by(self, owner: str) -> bool:
+        notes.read(self.config.get("description", ""), owner)  # Refuses the owner's mark in a newer format.
+        return self.mark is not None and self.mark.owner == owner
+
+    @property
+    def boot_order(self) -> list[str]:
+        return properties.split_list(properties.parse(self.options.get("boot", "")).get("order"))
+
+    @property
+    def disk_slots(self) -> list[str]:
+        """The slots of its hard disks, the one that it boots from first."""
+        buses = ("scsi", "virtio", "sata", "ide")
+        disks = [key for key, drive in self.drives.items() if properties.family(key) in buses and not drive.is_cdrom]
+        first = [key for key in (*self.boot_order, self.options.get("bootdisk", "")) if key in disks]
+        return list(dict.fromkeys([*first, *sorted(disks)]))
+
+    @property
+    def files(self) -> set[str]:
+        """The ISOs and snippets that it needs in order to start."""
+        snippets = properties.parse(self.options.get("cicustom", "")).values()
+        return {*snippets, *(drive.volume for drive in self.drives.values() if ":iso/" in drive.volume)}

@@ -1,0 +1,82 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: proxmox_guest_info
+short_description: Find the addresses of guests on Proxmox VE
+description:
+  - Asks the QEMU guest agent of each VM, all at once, and can wait until they have addresses.
+author: The Kiln maintainers
+extends_documentation_fragment:
+  - kiln.cluster.attributes
+  - kiln.cluster.proxmox
+  - kiln.cluster.proxmox.owner
+attributes:
+  diff_mode:
+    support: N/A
+options:
+  vms:
+    description: The VMs, on any node.
+    type: list
+    elements: dict
+    required: true
+    suboptions:
+      name:
+        description: The VM's name.
+        type: str
+        required: true
+      mac:
+        description: The NIC whose address to wait for. Any will do unless this is given.
+        type: str
+  wait:
+    description: The most seconds to wait. Running out of them is no failure.
+    type: int
+    default: 0
+"""
+
+EXAMPLES = """
+- name: Wait for a DHCP address
+  kiln.cluster.proxmox_guest_info:
+    api_url: https://pve1.example.org:8006
+    api_token: "{{ vault_proxmox_token }}"
+    vms:
+      - name: web
+    wait: 300
+  delegate_to: localhost
+  register: found
+"""
+
+RETURN = """
+guests:
+  description: By name, each VM's C(vmid), its C(addresses) by MAC, and as C(console) why the agent did not answer.
+  returned: success
+  type: dict
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.errors import KilnError
+from ..module_utils.proxmox.api import CONNECTION_OPTIONS, OWNER_OPTION, Api
+from ..module_utils.proxmox.directory import Directory
+from ..module_utils.proxmox.guests import wait_for_addresses
+
+
+def main() -> None:
+    vm = {"name": {"type": "str", "required": True}, "mac": {"type": "str"}}
+    options = {
+        "vms": {"type": "list", "elements": "dict", "required": True, "options": vm},
+        "wait": {"type": "int", "default": 0},
+    }
+    module = AnsibleModule({**CONNECTION_OPTIONS, **OWNER_OPTION, **options}, supports_check_mode=True)
+    params = module.params
+    try:
+        macs = {each["name"]: each["mac"] for each in params["vms"]}
+        guests = wait_for_addresses(Directory(Api(params)), params["owner"], macs, params["wait"])
+        module.exit_json(changed=False, guests=guests)
+    except KilnError as error:
+        module.fail_json(msg=str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: proxmox_info
+short_description: Survey a Proxmox VE node
+description:
+  - Returns a node's VMs, storages, files and network, and the token's privileges.
+  - It first waits for the tasks that the same token has running, because a VM that is being created has no name yet.
+author: The Kiln maintainers
+extends_documentation_fragment:
+  - kiln.cluster.attributes
+  - kiln.cluster.proxmox
+attributes:
+  diff_mode:
+    support: N/A
+options:
+  node:
+    description: The node.
+    type: str
+    required: true
+  other_nodes:
+    description:
+      - Nodes that other calls survey. The VMs of the nodes that nobody surveys are read by the first in name order.
+    type: list
+    elements: str
+    default: []
+  tag:
+    description: Read the configuration only of the VMs with this tag, and of those in O(names).
+    type: str
+  names:
+    description: VMs to read even if they lack O(tag).
+    type: list
+    elements: str
+    default: []
+  templates:
+    description: Templates to read, by name or id, on any node.
+    type: list
+    elements: str
+    default: []
+  storages:
+    description: Storages whose ISOs, images and snippets to list, besides those that the VMs use.
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = """
+- name: Look at the VMs that Kiln's modules made
+  kiln.cluster.proxmox_info:
+    api_url: https://pve1.example.org:8006
+    api_token: "{{ vault_proxmox_token }}"
+    node: pve1
+    tag: kiln
+  delegate_to: localhost
+  register: pve
+"""
+
+RETURN = """
+vms:
+  description:
+    - Every VM of the cluster that the token may see, with its C(vmid), C(node), C(name), C(running), C(template),
+      C(pool) and C(tags). Those that were read also have C(config) and C(pending).
+  returned: success
+  type: list
+  elements: dict
+used_ids:
+  description: The ids of all visible VMs and containers.
+  returned: success
+  type: list
+  elements: int
+nodes:
+  description: The cluster's nodes by name, with their status and memory.
+  returned: success
+  type: dict
+scope:
+  description: The nodes whose VMs this call read.
+  returned: success
+  type: list
+  elements: str
+details:
+  description:
+    - The C(storages), C(files) and C(bridges) of O(node), and of each other node in RV(scope) with a VM that was read.
+    - For O(node) also the C(network), with its C(interfaces) and the C(diff) of pending edits.
+  returned: success
+  type: dict
+permissions:
+  description: The token's privileges by path. The value of each says whether it propagates.
+  returned: success
+  type: dict
+version:
+  description: The version of Proxmox VE.
+  returned: success
+  type: str
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.errors import KilnError
+from ..module_utils.proxmox.api import CONNECTION_OPTIONS, Api
+from ..module_utils.proxmox.directory import Directory
+from ..module_utils.proxmox.survey import survey
+
+
+def main() -> None:
+    names = {"type": "list", "elements": "str", "default": []}
+    options = {
+        "node": {"type": "str", "required": True},
+        "tag": {"type": "str"},
+        **dict.fromkeys(("other_nodes", "names", "templates", "storages"), names),
+    }
+    module = AnsibleModule({**CONNECTION_OPTIONS, **options}, supports_check_mode=True)
+    try:
+        module.exit_json(changed=False, **survey(Directory(Api(module.params)), module.params))
+    except KilnError as error:
+        module.fail_json(msg=str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""Proxmox VE, through its API. Every task loads this file, so the rest is imported only where it is used."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ....module_utils.errors import KilnError
+from ...inventory.nodes import nic_variable
+from ...inventory.problems import Problems
+from ...inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec
+from ...planning.provenance import Provenance
+from ..base import Arguments, Backend, FoundVm, Plan, Request, Route, Survey
+from .variables import VARIABLES, connection, node_name, owner_tag
+
+DEFAULT_BRIDGE = "vmbr0"
+
+_VM_NAME = re.compile(r"(?i)(?:[a-z0-9](?:[a-z0-9-]*[a-z0-9])?\.)*[a-z0-9](?:[a-z0-9-]*[a-z0-9])?")
+
+
+class ProxmoxBackend(Backend):
+    variables = VARIABLES
+
+    def check(self, inventory: Inventory, hypervisor: HypervisorSpec, problems: Problems) -> None:
+        if not hypervisor.settings["proxmox_api_token"]:
+            problems.add(hypervisor.name, "proxmox_api_token", "is required; docs/proxmox.md shows how to make one")
+        address = (connection(hypervisor)["api_url"], node_name(hypervisor))
+        twin = next(
+            other
+            for other in _siblings(inventory, hypervisor)
+            if (connection(other)["api_url"], node_name(other)) == address
+        )
+        if twin.name != hypervisor.name:
+            problems.add(
+                hypervisor.name, "proxmox_node", f"{twin.name} is the node {address[1]} too; set each one's own"
+            )
+
+    def fit(self, node: NodeSpec, hypervisor: HypervisorSpec, problems: Problems) -> NodeSpec:
+        if not _VM_NAME.fullmatch(node.vm_name):
+            problems.add(node.name, "vm_name", "Proxmox takes only DNS names; use letters, digits and hyphens")
+        for device in node.devices:
+            if not re.fullmatch(r"[A-Za-z][\w-]+", device.pci or device.usb or ""):
+                advice = "a token may pass a device only by its resource mapping; give the mapping's name"
+                problems.add(node.name, "vm_devices", f"{device.name}: {advice}")
+        if node.address is None and node.boot_timeout and not node.guest_agent:
+            advice = "Proxmox learns a DHCP address only from the guest agent; set vm_ip, or vm_guest_agent: true"
+            problems.add(node.name, "vm_ip", advice)
+        if node.arch not in (None, "x86_64"):
+            problems.add(node.name, "vm_arch", "Proxmox VE runs x86_64 guests only; remove the variable")
+        root_disk = replace(node.root_disk, bus=node.root_disk.bus or "scsi")
+        return replace(node, root_disk=root_disk, nics=tuple(_fit_nic(node, nic, problems) for nic in node.nics))
+
+    def route(self, hypervisor: HypervisorSpec, step: str) -> Route:
+        return Route(on_controller=False, become=True) if step == "snippet_vms" else Route()
+
+    def survey_batches(
+        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec
+    ) -> dict[str, Arguments]:
+        images = [node.image for node in inventory.nodes.values()]
+        volumes = [volume for image in images for volume in (image.volume, image.iso, image.url) if volume]
+        storages = {match[1] for volume in volumes if (match := re.match(r"([\w.-]+):\w+/", volume))}
+        survey = {
+            **connection(hypervisor),
+            "node": node_name(hypervisor),
+            "other_nodes": [node_name(other) for other in _siblings(inventory, hypervisor)],
+            "tag": owner_tag(inventory.cluster.name),
+            "names": [node.vm_name for node in inventory.nodes.values()],
+            "templates": sorted({image.template for image in images if image.template}),
+            "storages": sorted({hypervisor.settings["proxmox_file_storage"], *storages}),
+        }
+        return {"survey": survey}
+
+    def read_survey(
+        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, results: Mapping[str, Arguments]
+    ) -> Survey:
+        from .view import View
+
+        view = View(node_name(hypervisor), results["survey"])
+        if not any("VM.Audit" in privileges for privileges in view.result["permissions"].values()):
+            # Proxmox would list no VMs rather than refuse, and they would all seem to be gone.
+            raise KilnError(
+                "the token lacks VM.Audit, so it sees no VMs. A token has no privileges of its user's unless they are "
+                "granted to it too; see docs/proxmox.md"
+            )
+        found = []
+        for vm in view.vms:
+            if owner:
+                vm.is_owned_by(owner)
+            if vm.mark and vm.node in view.result["scope"] and vm.mark.details.get("cluster") == inventory.cluster.name:
+                provenance = Provenance.from_details(vm.mark.details)
+                found.append(FoundVm(vm.name, str(vm.vmid), vm.mark.owner, provenance, vm.running, hypervisor.name, vm))
+        return Survey(vms=tuple(found), free_memory=view.free_memory, detail=view)
+
+    def plan(self, request: Request, problems: Problems) -> Plan:
+        from .planning import Planner
+
+        return Planner(request, problems).plan()
+
+    def guests_batch(
+        self, owner: str, hypervisor: HypervisorSpec, nodes: Sequence[NodeSpec], *, wait: int, console: bool
+    ) -> Arguments:
+        vms = [{"name": node.vm_name, "mac": node.nics[0].mac} for node in nodes]
+        return {**connection(hypervisor), "owner": owner, "vms": vms, "wait": wait}
+
+
+def _siblings(inventory: Inventory, hypervisor: HypervisorSpec) -> list[HypervisorSpec]:
+    return [other for other in inventory.hypervisors.values() if other.kind == hypervisor.kind]
+
+
+def _fit_nic(node: NodeSpec, nic: NicSpec, problems: Problems) -> NicSpec:
+    if nic.network:
+        message = f"{nic.network} is a libvirt network; on Proxmox, name a bridge, such as vm_bridge: {DEFAULT_BRIDGE}"
+        problems.add(node.name, nic_variable(node, nic, "network"), message)
+        return nic
+    return replace(nic, bridge=nic.bridge or DEFAULT_BRIDGE)
+
+
+BACKEND = ProxmoxBackend()

@@ -1,0 +1,158 @@
+"""From orders and a survey to changes and batches. It compares with the modules' own functions, so the two agree."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ....module_utils.changes import Change, deletion
+from ....module_utils.errors import KilnError
+from ....module_utils.proxmox import interfaces, names, seeds
+from ....module_utils.proxmox.compare import Files, changes_of
+from ....module_utils.proxmox.disks import slots_by_name
+from ....module_utils.proxmox.images import Image, staging
+from ....module_utils.proxmox.vm import Vm
+from ....module_utils.proxmox.wanted import ROOT, Wanted
+from ...inventory.problems import Problems
+from ...inventory.specs import NodeSpec
+from ..base import Arguments, Intent, Order, Plan, Request
+from .arguments import image_to_stage, seed_arguments, vm_arguments
+from .preflight import FILE_PRIVILEGES, Preflight
+from .variables import connection, either, owner_tag
+from .view import View
+
+
+class Planner:
+    def __init__(self, request: Request, problems: Problems) -> None:
+        self._request = request
+        self._problems = problems
+        self._settings = request.hypervisor.settings
+        self._view: View = request.survey.detail
+        self._preflight = Preflight(self._view, request.hypervisor.name, problems, self._settings["proxmox_bridges"])
+        self._base = {**connection(request.hypervisor), "node": self._view.node, "owner": request.owner}
+        self._shared = {
+            **self._base,
+            "owner_tag": owner_tag(request.inventory.cluster.name),
+            "file_storage": self._settings["proxmox_file_storage"],
+        }
+        strangers = [vm for vm in self._view.vms if not vm.is_owned_by(request.owner)]
+        self._borrowed = {volume for vm in strangers for volume in vm.files}
+        self._plan = Plan()
+
+    def plan(self) -> Plan:
+        request = self._request
+        if request.shared:
+            wanted = [{"name": name, **options} for name, options in self._settings["proxmox_bridges"].items()]
+            self._plan_interfaces("bridges", wanted)
+        for order in request.orders:
+            try:
+                self._plan_vm(order)
+            except KilnError as error:
+                self._problems.add(order.name, "VM", str(error))
+        if request.destroy:
+            self._plan_leftovers()
+        self._finish_vm_batches()
+        return self._plan
+
+    def _send(self, step: str, plural: str, item: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
+        self._plan.batches.setdefault(step, {**shared, plural: []})[plural].append(_given(item))
+
+    def _report(self, changes: list[Change]) -> None:
+        self._plan.changes.setdefault(self._request.hypervisor.name, []).extend(changes)
+
+    def _plan_vm(self, order: Order) -> None:
+        vm: Vm | None = order.found.detail if order.found else None
+        node = vm.node if vm else self._view.node
+        new_root = order.spec is not None and (vm is None or order.intent in (Intent.STAGE, Intent.REBUILD))
+        image = order.spec and image_to_stage(order.spec, self._shared["file_storage"])
+        staged = image.pattern(self._request.owner) if image else None
+        arguments = vm_arguments(order, self._request.hypervisor, staged)
+        if order.spec and (new_root or (vm and seeds.is_lost(vm, self._request.owner, self._view.files(node)))):
+            arguments["seed"] = self._seed(order, order.spec)
+        if vm and not new_root and staged != vm.managed.source:
+            # The VM was built from another image, and keeps its installer until it is replaced.
+            image, arguments["iso"] = None, None
+        if image:
+            self._plan_image(image, node)
+        wanted = Wanted.parse(arguments, self._shared)
+        changes = changes_of(wanted, vm, Files(self._view.files(node), self._borrowed.__contains__))
+        self._plan.changes[order.name] = changes
+        if order.spec and order.spec.address is None and order.spec.boot_timeout:
+            self._preflight.check_agent(wanted, vm)
+        if any(change.acts for change in changes):
+            self._preflight.check_vm(order.name, wanted, vm, new_root=new_root)
+            needs_connection = wanted.seed and wanted.seed.delivery == "snippets"
+            self._send("snippet_vms" if needs_connection else "vms", "vms", arguments, self._shared)
+        if vm and order.spec:
+            self._note_dropped_disks(order.name, wanted, vm)
+
+    def _seed(self, order: Order, spec: NodeSpec) -> Arguments | None:
+        delivery = either("proxmox_seed", spec, self._request.hypervisor) or "iso"
+        region = self._settings["proxmox_region"] or self._request.inventory.cluster.name
+        return seed_arguments(order.seed({}), delivery, region)
+
+    def _note_dropped_disks(self, host: str, wanted: Wanted, vm: Vm) -> None:
+        for name in sorted(slots_by_name(vm).keys() - {ROOT, *(disk.name for disk in wanted.disks)}):
+            advice = f"delete it with -e cluster_prune={host}/{name}"
+            self._plan.notes.append(f"{host}: the disk {name} is no longer in the inventory, and stays; {advice}")
+
+    def _first_to_claim(self, node: str, volume: str) -> bool:
+        """Work on shared storage falls to the first node that needs it."""
+        place = "" if self._view.is_shared(volume.partition(":")[0]) else node
+        claimed = self._request.ledger.setdefault("proxmox files", set())
+        is_first = (self._view.cluster, place, volume) not in claimed
+        claimed.add((self._view.cluster, place, volume))
+        return is_first
+
+    def _plan_image(self, image: Image, node: str) -> None:
+        changes = staging(image, self._request.owner, self._view.files(node))
+        if changes and self._first_to_claim(node, image.pattern(self._request.owner)):
+            self._preflight.check_image(image, node)
+            self._report(changes)
+            self._send("images", "images", {**asdict(image), "on_node": node}, self._base)
+
+    def _plan_interfaces(self, step: str, items: list[dict[str, Any]]) -> None:
+        for item in items:
+            if changes := interfaces.compare(item, self._view.network, self._request.owner).changes:
+                self._preflight.need(f"/nodes/{self._view.node}", ["Sys.Modify"])
+                self._report(changes)
+                self._send(step, "interfaces", item, self._base)
+
+    def _plan_leftovers(self) -> None:
+        """Images, bridges, and the seeds of VMs that were deleted or migrated by hand."""
+        owner, network = self._request.owner, self._view.network
+        for node in self._view.result["details"]:
+            ours = [vm for vm in self._view.vms if vm.node == node and vm.is_owned_by(owner)]
+            going = {volume for vm in ours for volume in seeds.attached(vm, owner)}
+            for volume in sorted(self._view.files(node).keys() - self._borrowed):
+                if names.is_owned(volume, owner) and self._first_to_claim(node, volume) and volume not in going:
+                    storage = volume.partition(":")[0]
+                    self._preflight.need(f"/storage/{storage}", FILE_PRIVILEGES)
+                    self._report([deletion(volume)])
+                    item = {"name": names.base_name(volume), "storage": storage, "on_node": node, "state": "absent"}
+                    self._send("leftover_files", "images", item, self._base)
+        marked = [name for name in {*network.interfaces, *network.edited()} if network.bears_mark(name, owner)]
+        types = {name: entry["type"] for name, entry in network.interfaces.items()}
+        self._plan_interfaces(
+            "leftover_bridges", [{"name": name, "type": types.get(name), "state": "absent"} for name in sorted(marked)]
+        )
+
+    def _finish_vm_batches(self) -> None:
+        request = self._request
+        # Every hypervisor works at once, so those that share a storage share its limit.
+        views = [survey.detail for survey in request.surveys.values() if isinstance(survey.detail, View)]
+        peers = sum(view.cluster == self._view.cluster for view in views)
+        pinned = sorted(node.vm_id for node in request.inventory.nodes.values() if node.vm_id)
+        for batch in (self._plan.batches[step] for step in ("vms", "snippet_vms") if step in self._plan.batches):
+            disks = [disk for vm in batch["vms"] for disk in (vm.get("root_disk", {}), *vm.get("disks", ()))]
+            sharers = peers if any(self._view.is_shared(disk.get("storage", "")) for disk in disks) else 1
+            limit = max(1, self._settings["proxmox_storage_concurrency"] // sharers)
+            batch.update(storage_concurrency=limit, reserved_vmids=pinned)
+
+
+def _given(value: Any) -> Any:
+    """Module arguments without those that are None, which Ansible takes for a wrong type."""
+    if isinstance(value, Mapping):
+        return {key: item if key == "mark" else _given(item) for key, item in value.items() if item is not None}
+    return [_given(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,69 @@
+"""The result of `proxmox_info`, typed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ....module_utils.proxmox.interfaces import Network
+from ....module_utils.proxmox.vm import Vm
+
+
+@dataclass(frozen=True)
+class View:
+    """One Proxmox cluster as seen for one of its nodes."""
+
+    node: str
+    result: Mapping[str, Any]
+
+    @cached_property
+    def vms(self) -> list[Vm]:
+        return [Vm(**vm) for vm in self.result["vms"]]
+
+    @property
+    def cluster(self) -> tuple[str, ...]:
+        """The same for all the nodes of one cluster, and for no other."""
+        return tuple(sorted(f"{name} {entry.get('ssl_fingerprint')}" for name, entry in self.result["nodes"].items()))
+
+    @property
+    def online(self) -> list[str]:
+        return [name for name, entry in self.result["nodes"].items() if entry["status"] == "online"]
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        return tuple(int(part) for part in self.result["version"].split(".")[:2])
+
+    @property
+    def free_memory(self) -> int:
+        entry = self.result["nodes"][self.node]
+        return int(entry.get("maxmem", 0) - entry.get("mem", 0))
+
+    @property
+    def network(self) -> Network:
+        return Network(**self.result["details"][self.node]["network"])
+
+    def storages(self, node: str) -> Mapping[str, Mapping[str, Any]]:
+        return dict(self.result["details"][node]["storages"])
+
+    def files(self, node: str) -> Mapping[str, int]:
+        files: Mapping[str, int] = self.result["details"][node]["files"]
+        return files
+
+    def bridges(self, node: str) -> Mapping[str, Mapping[str, Any]]:
+        return dict(self.result["details"][node]["bridges"])
+
+    def is_shared(self, storage: str) -> bool:
+        return bool(self.storages(self.node).get(storage, {}).get("shared"))
+
+    def privileges(self, path: str) -> set[str]:
+        """The token's privileges on a path: those listed for it, else those that propagate from above."""
+        granted = self.result["permissions"]
+        if path in granted:
+            return set(granted[path])
+        while path != "/":
+            path = path.rpartition("/")[0] or "/"
+            if path in granted:
+                return {privilege for privilege, propagates in granted[path].items() if propagates}
+        return set()

@@ -1,0 +1,10 @@
+---
+- name: Ask about guests on Proxmox
+  delegate_to: "{{ item.target }}"
+  become: "{{ item.become }}"
+  block:
+    - name: Ask the guest agents for addresses
+      kiln.cluster.batch:
+        module: kiln.cluster.proxmox_guest_info
+      loop: "{{ query('kiln.cluster.work', 'proxmox', 'guests') }}"
+      loop_control: {label: "{{ item.hypervisor }}"}
