@@ -13,6 +13,21 @@ control_plane:
     cp-3: {vm_hypervisor: pve-3, vm_id: 803, vm_ip: 10.0.10.13/24, vm_mac: "bc:24:11:0a:08:03"}
 workers:
   hosts:
-    worker-1: {vm_hypervisor: pve-1, vm_id: 811, vm_ip: 10.0.10.21/24, vm_mac: "bc:24:11:0a:08:11", storage_ip: 10.0.20.21/24}
-    worker-2: {vm_hypervisor: pve-2, vm_id: 812, vm_ip: 10.0.10.22/24, vm_mac: "bc:24:11:0a:08:12", storage_ip: 10.0.20.22/24}
-    worker-3: {vm_hypervisor: pve-3, vm_id: 813, vm_ip: 10.0.10.23/24, vm_mac: "bc:24:11:0a:08:13", storage_ip: 10.0.20.23/24}
+    worker-1:
+      vm_hypervisor: pve-1
+      vm_id: 811
+      vm_ip: 10.0.10.21/24
+      vm_mac: "bc:24:11:0a:08:11"
+      storage_ip: 10.0.20.21/24
+    worker-2:
+      vm_hypervisor: pve-2
+      vm_id: 812
+      vm_ip: 10.0.10.22/24
+      vm_mac: "bc:24:11:0a:08:12"
+      storage_ip: 10.0.20.22/24
+    worker-3:
+      vm_hypervisor: pve-3
+      vm_id: 813
+      vm_ip: 10.0.10.23/24
+      vm_mac: "bc:24:11:0a:08:13"
+      storage_ip: 10.0.20.23/24

@@ -59,20 +59,24 @@ class Server(grpc.GenericRpcHandler):
             raise Refusal("UNIMPLEMENTED", "API is not implemented in maintenance mode")
         target = metadata.get("node") or metadata.get("nodes")
         if node.config and target and target not in network.addresses():
-            yield from self._forward(target, method, requests, context)
+            yield from self._forward(target, method, metadata, requests, context)
         elif method in self._handlers:
-            yield from map(encode, self._handlers[method](*map(Message, requests), context=context))
+            for reply in self._handlers[method](*map(Message, requests), context=context):
+                if node.config and "nodes" in metadata and method.startswith("/machine."):
+                    reply = _signed(reply, target)
+                yield encode(reply)
         else:
             raise Refusal("UNIMPLEMENTED", f"unknown method {method}")
 
-    def _forward(self, target, method, requests, context):
+    def _forward(self, target, method, metadata, requests, context):
         if not self._node.config.control_plane:
             raise Refusal("PERMISSION_DENIED", "no request forwarding")
         peer = next((peer for peer in self._node.peers() if target in peer["addresses"]), None)
         if peer is None:
             raise Refusal("UNAVAILABLE", f"dial tcp {target}:{PORT}: connect: no route to host")
+        routing = [(key, target) for key in ("node", "nodes") if key in metadata]
         with grpc.insecure_channel(f"unix:{self._socket(peer['name'])}") as channel:
-            replies = channel.stream_stream(method)(iter(list(requests)))
+            replies = channel.stream_stream(method)(iter(list(requests)), metadata=routing)
             context.add_callback(replies.cancel)
             yield from replies
 
@@ -96,3 +100,8 @@ class Server(grpc.GenericRpcHandler):
             await asyncio.gather(pump(outer_reader, inner_writer), pump(inner_reader, outer_writer))
 
         await (await asyncio.start_server(relay, port=PORT, ssl=context)).serve_forever()
+
+
+def _signed(reply, node):
+    """apid says which node a reply is from: in each item of a unary reply, and in each message of a stream."""
+    return {1: {1: {1: node}} | reply[1]} if 1 in reply else {1: {1: node}} | reply

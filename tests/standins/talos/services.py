@@ -31,7 +31,7 @@ class Services:
         self.node, self.credentials = node, credentials
         address = network.addresses(node.config.get("cluster.etcd.advertisedSubnets", ()))[0]
         self.etcd = EtcdMember(node.hostname.partition(".")[0], address, node.disk / "etcd")
-        self._address = address
+        self._address, self._addresses = address, network.addresses()
         self._apiserver = self._kubelet = self._controllers = None
         self._applied = {}
         self._healthy = self._left = self._stopped = False
@@ -124,7 +124,7 @@ class Services:
 
     def _run_apiserver(self):
         config = self.node.config
-        hosts = [*network.addresses(), config.endpoint.hostname, *config.get("cluster.apiServer.certSANs", [])]
+        hosts = [*self._addresses, config.endpoint.hostname, *config.get("cluster.apiServer.certSANs", [])]
         settings = hosts, config.get("cluster.apiServer")
         if not self._healthy or not (self._changed("apiserver", settings) or not self._apiserver.running):
             return

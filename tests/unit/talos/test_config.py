@@ -10,6 +10,7 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.d
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.factory import Schematic
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.generator import BadConfig
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.machine_config import MachineConfig
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.network import seed_network
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.node import Running
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.specs import Role
@@ -24,7 +25,14 @@ def config_of(make_run):
 
 def test_a_server_gets_its_network_by_mac_and_the_vip_on_the_link_that_has_its_subnet(config_of):
     nics = {
-        "lan": {"bridge": "br1", "mac": "52:54:00:00:00:12", "ip": "10.8.0.11/24", "ip6": "fd00::11/64", "mtu": 9000},
+        "lan": {
+            "bridge": "br1",
+            "mac": "52:54:00:00:00:12",
+            "ip": "10.8.0.11/24",
+            "ip6": "fd00::11/64",
+            "mtu": 9000,
+            "model": "e1000",
+        },
         "wan": {"bridge": "br2", "mac": "52:54:00:00:00:13", "ip6": "dhcp", "gateway": "10.7.0.1"},
     }
     spec = node("cp-1.example.com", vm_gateway="10.9.0.1", vm_dns="10.9.0.2", vm_dns_search="lab.test", vm_nics=nics)
@@ -47,6 +55,19 @@ def test_a_server_gets_its_network_by_mac_and_the_vip_on_the_link_that_has_its_s
         "Layer2VIPConfig 10.8.0.10.link": "nic-lan",
     }
     assert {path: settings.get(path) for path in expected} == expected
+
+
+def test_a_guest_that_must_tag_its_vlan_has_its_address_and_the_vip_there(config_of):
+    spec = node()
+    spec = replace(spec, nics=(replace(spec.nics[0], guest_vlan=30),))
+    settings = config_of(spec, vip="10.9.0.10").settings
+    assert (settings["VLANConfig vlan30-0011.parent"], settings["VLANConfig vlan30-0011.vlanID"]) == ("nic-primary", 30)
+    assert settings["VLANConfig vlan30-0011.addresses"] == [{"address": "10.9.0.11/24"}]
+    assert settings["Layer2VIPConfig 10.9.0.10.link"] == "vlan30-0011"
+    assert "LinkConfig nic-primary.addresses" not in settings
+    assert seed_network(spec.nics)["vlans"] == {
+        "vlan30-0011": {"id": 30, "link": "eth0", "addresses": ["10.9.0.11/24"]}
+    }
 
 
 def test_a_worker_gets_no_vip_no_ca_key_and_only_labels_that_it_may_set(config_of, bundle):
@@ -139,7 +160,7 @@ def test_an_installers_seed_has_the_address_and_no_secret(make_run, bundle):
     run = make_run(spec := node(vm_image="talos-iso", vm_gateway="10.9.0.1"))
     seed = DISTRIBUTION.seed(run, run.machines["cp-1"], spec, {"instance-id": "i"})
     assert seed["user-data"] == "#cloud-config\n"
-    assert yaml.safe_load(seed["network-config"])["ethernets"]["nic-primary"] == {
+    assert yaml.safe_load(seed["network-config"])["ethernets"]["eth0"] == {
         "match": {"macaddress": "52:54:00:00:00:11"},
         "addresses": ["10.9.0.11/24"],
         "routes": [{"to": "default", "via": "10.9.0.1", "metric": 1024}],

@@ -52,14 +52,7 @@ class Cluster(ExitStack):
 
     @property
     def awaited(self) -> list[Machine]:
-        """The members to work on. In check mode, those that the plan would start are not there to ask."""
-        return [
-            machine
-            for machine in self.run.members
-            if machine.awaited
-            and not machine.error
-            and (not self.run.check_mode or (machine.found and machine.found.running))
-        ]
+        return [machine for machine in self.run.members if machine.awaited and not machine.error]
 
     def node(self, machine: Machine) -> Node:
         if not machine.running:
@@ -155,7 +148,7 @@ class TalosAction(RunAction):
         raise NotImplementedError
 
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
-        if run.memo.get(HALTED) or not any(machine.awaited for machine in run.members):
+        if run.memo.get(HALTED) or not any(is_due(run, machine) for machine in run.members):
             return Outcome()
         with Cluster(run) as cluster:
             try:
@@ -163,6 +156,12 @@ class TalosAction(RunAction):
             except KilnError as error:
                 cluster.halt(str(error))
                 return Outcome()
+
+
+def is_due(run: Run, machine: Machine) -> bool:
+    """Whether the run works on the machine, or in check mode would once it had made its VM."""
+    wanted = machine.selected and machine.spec is not None and machine.spec.state == "running"
+    return machine.awaited or (run.check_mode and wanted and not machine.exists)
 
 
 def report(changes: Mapping[str, Sequence[Change]]) -> Outcome:

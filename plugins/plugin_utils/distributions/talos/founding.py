@@ -9,7 +9,7 @@ from ....module_utils.errors import KilnError
 from ...kubernetes.api import describe_errors
 from ...nodes.waiting import NotYet, for_each, wait_for
 from ...run import Machine, Run
-from .cluster import Cluster
+from .cluster import Cluster, is_due
 from .node import InMaintenance
 from .talosctl import TalosctlError
 
@@ -35,7 +35,7 @@ def needs_founding(run: Run, has_data: Mapping[str, bool], silent: Mapping[str, 
 def found_once(cluster: Cluster) -> Machine | None:
     """The node that was, or in check mode would be, bootstrapped."""
     run = cluster.run
-    founder = next((server for server in run.control_plane if server.awaited), None)
+    founder = next((server for server in run.control_plane if is_due(run, server)), None)
     if founder is None:
         return None
     if not needs_founding(run, *ask_servers(cluster)):
@@ -54,8 +54,6 @@ def ask_servers(cluster: Cluster) -> tuple[dict[str, bool], dict[str, str]]:
     awaited = {machine.name for machine in cluster.awaited}
 
     def ask(server: Machine) -> bool:
-        if run.check_mode and server.found is None:
-            return False
         if server.error:
             raise KilnError(server.error.partition("\n")[0])
         node = cluster.node(server)

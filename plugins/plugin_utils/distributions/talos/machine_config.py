@@ -18,7 +18,7 @@ from .versions import VERSION
 _SHOWN = re.compile(
     r"machine\.(sysctls|sysfs|nodeLabels|nodeTaints|certSANs|kubelet\.nodeIP|install\.disk)(\..*)?"
     r"|(machine|cluster)\.\w+\.(image|certSANs)"
-    r"|(Hostname|Resolver|Link|LinkAlias|Layer2VIP|TimeSync)Config\b.*"
+    r"|(Hostname|Resolver|Link|LinkAlias|VLAN|Layer2VIP|TimeSync)Config\b.*"
 )
 
 

@@ -19,17 +19,20 @@ def document(kind: str, **fields: Any) -> Json:
 
 def network_documents(nics: Sequence[NicSpec], vip: str | None) -> Iterator[Json]:
     for index, nic in enumerate(nics):
-        name, metric = _alias(nic), _FIRST_METRIC + index
-        yield document("LinkAliasConfig", name=name, selector={"match": f'mac(link.permanent_addr) == "{nic.mac}"'})
+        name, metric = _addressed_link(nic), _FIRST_METRIC + index
+        selector = {"match": f'mac(link.permanent_addr) == "{nic.mac}"'}
+        yield document("LinkAliasConfig", name=_alias(nic), selector=selector)
         # Being up is all that IPv6 autoconfiguration needs.
-        yield document(
-            "LinkConfig",
-            name=name,
-            up=True,
-            mtu=nic.mtu,
-            addresses=[{"address": address} for address in nic.static],
-            routes=[{"gateway": gateway, "metric": metric} for gateway in _gateways(nic)],
-        )
+        link = {"name": _alias(nic), "up": True, "mtu": nic.guest_mtu}
+        addressing = {
+            "addresses": [{"address": address} for address in nic.static],
+            "routes": [{"gateway": gateway, "metric": metric} for gateway in _gateways(nic)],
+        }
+        if nic.guest_vlan:
+            yield document("LinkConfig", **link)
+            yield document("VLANConfig", name=name, up=True, parent=_alias(nic), vlanID=nic.guest_vlan, **addressing)
+        else:
+            yield document("LinkConfig", **link, **addressing)
         if nic.ip == "dhcp":
             yield document("DHCPv4Config", name=name, routeMetric=metric, clientIdentifier="mac")
         if nic.ip6 == "dhcp":
@@ -40,8 +43,8 @@ def network_documents(nics: Sequence[NicSpec], vip: str | None) -> Iterator[Json
         yield document("ResolverConfig", nameservers=servers, searchDomains=_given(domains=domains))
     if vip:
         address = ipaddress.ip_address(vip)
-        link = next((nic for nic in nics if any(address in _subnet(own) for own in nic.static)), nics[0])
-        yield document("Layer2VIPConfig", name=vip, link=_alias(link))
+        holder = next((nic for nic in nics if any(address in _subnet(own) for own in nic.static)), nics[0])
+        yield document("Layer2VIPConfig", name=vip, link=_addressed_link(holder))
 
 
 def node_subnets(nics: Sequence[NicSpec]) -> list[str]:
@@ -51,19 +54,26 @@ def node_subnets(nics: Sequence[NicSpec]) -> list[str]:
 
 def seed_network(nics: Sequence[NicSpec]) -> Json:
     """The seed's network-config, in the part of cloud-init's version 2 that Talos reads."""
-    ethernets = {
-        _alias(nic): _given(
-            match={"macaddress": nic.mac},
+    ethernets: Json = {}
+    vlans: Json = {}
+    for index, nic in enumerate(nics):
+        link = f"eth{index}"  # Talos finds a VLAN's link by the kernel's name, and not by the match.
+        ethernets[link] = _given(match={"macaddress": nic.mac}, mtu=nic.guest_mtu)
+        if nic.guest_vlan:
+            vlans[nic.vlan_interface] = {"id": nic.guest_vlan, "link": link}
+        addressed = vlans[nic.vlan_interface] if nic.guest_vlan else ethernets[link]
+        addressed |= _given(
             dhcp4=nic.ip == "dhcp",
             dhcp6=nic.ip6 == "dhcp",
-            mtu=nic.mtu,
             addresses=list(nic.static),
             routes=[{"to": "default", "via": gateway, "metric": _FIRST_METRIC + index} for gateway in _gateways(nic)],
             nameservers=_given(addresses=list(nic.dns)),
         )
-        for index, nic in enumerate(nics)
-    }
-    return {"version": 2, "ethernets": ethernets}
+    return {"version": 2, "ethernets": ethernets, **_given(vlans=vlans)}
+
+
+def _addressed_link(nic: NicSpec) -> str:
+    return nic.vlan_interface if nic.guest_vlan else _alias(nic)
 
 
 def _alias(nic: NicSpec) -> str:

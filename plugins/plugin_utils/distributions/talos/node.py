@@ -16,6 +16,8 @@ from .versions import minor, numbers
 
 _TIMEOUT = 20
 _ETCD_DATA = "/var/lib/etcd"
+# A member that has never started has no name.
+_MEMBER = re.compile(r"\b(?P<id>[0-9a-f]{16}) +(?:(?P<name>[\w.-]+) +)?https?://.* (?P<learner>true|false)\b")
 _COLUMNS = re.compile(r"\s{2,}")
 
 
@@ -164,9 +166,8 @@ class Node:
         self._call("bootstrap", *([f"--recover-from={snapshot}"] if snapshot else []), timeout=timeout)
 
     def etcd_members(self) -> list[EtcdMember]:
-        rows = [line.split() for line in self._call("etcd", "members").splitlines()[1:]]
-        # A member that has never started has no name, so its peer URL comes third.
-        return [EtcdMember(row[1], "" if "://" in row[2] else row[2], row[-1] == "true") for row in rows if row]
+        rows = _MEMBER.finditer(self._call("etcd", "members"))
+        return [EtcdMember(row["id"], row["name"] or "", row["learner"] == "true") for row in rows]
 
     def leave_etcd(self, timeout: float) -> None:
         self._call("etcd", "leave", timeout=timeout)

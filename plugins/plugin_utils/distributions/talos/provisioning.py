@@ -41,8 +41,8 @@ def prepare(run: Run, problems: Problems) -> None:
 
     machines = [machine for machine in run.members if machine.spec and machine.hypervisor and not machine.leaving]
     _, errors = for_each("the machine configs", machines, lambda machine: _validate(blueprint, machine, problems))
-    for name, error in errors.items():
-        problems.add(name, "talos_patches", error)
+    for name, reason in errors.items():
+        problems.add(name, "talos_patches", reason)
     if not problems.errors and not run.check_mode:
         new = [m for m in machines if m.selected and m.found is None]
         for schematic in {schematic_of(as_built(machine)) for machine in new if _uses_factory(as_built(machine))}:
