@@ -2,6 +2,7 @@
 - name: Check the inventory
   hosts: all
   gather_facts: false
+  run_once: true
   roles:
     - role: kiln.cluster.preflight
       preflight_operation: backup

@@ -11,6 +11,7 @@ from ..plugin_utils.operations import replacement
 from ..plugin_utils.operations.planning import Schedule, plan, report_restarts
 from ..plugin_utils.operations.rolling import close_turn, finish, open_turn
 from ..plugin_utils.run import Run
+from ..plugin_utils.summary import failures
 
 
 class ActionModule(RunAction):
@@ -29,7 +30,11 @@ class ActionModule(RunAction):
             if run.operation == "replace":
                 replacement.end(run)
             return Outcome(changed=bool(schedule.finale))
-        (open_turn if options["phase"] == "open" else close_turn)(run, schedule.turns[options["turn"]])
+        try:
+            (open_turn if options["phase"] == "open" else close_turn)(run, schedule.turns[options["turn"]])
+        except KilnError as error:
+            # The play ends here, so the summary cannot tell what else went wrong.
+            raise KilnError("\n".join([str(error), *failures(run)])) from None
         return Outcome(changed=True)
 
     def _plan(self, run: Run) -> Outcome:
@@ -48,7 +53,12 @@ class ActionModule(RunAction):
             rolls=bool(schedule) and not run.check_mode,
             to_stage=[name for turn in turns if turn.intent is Intent.REBUILD for name in turn.names],
             turns=[
-                {"title": str(turn), "names": list(turn.names), "intent": str(turn.intent or ""), "boots": turn.boots}
+                {
+                    "title": str(turn),
+                    "names": list(turn.names),
+                    "intent": str(turn.intent or ""),
+                    "boots": turn.awaits_boot(run),
+                }
                 for turn in turns
             ],
         )

@@ -45,10 +45,10 @@ class Turn:
     def disrupts(self) -> bool:
         return self.verb not in (Verb.REJOIN, Verb.UNCORDON)
 
-    @property
-    def boots(self) -> bool:
-        """Whether the guest must be waited for."""
-        return self.intent in (Intent.RESTART, Intent.REBUILD) or self.verb is Verb.REJOIN
+    def awaits_boot(self, run: Run) -> bool:
+        spec = run.machines[self.names[0]].spec
+        boots = self.intent in (Intent.RESTART, Intent.REBUILD) or self.verb is Verb.REJOIN
+        return boots and bool(spec and spec.boot_timeout)
 
     def __str__(self) -> str:
         return f"{self.verb} {', '.join(self.names)}" + (f" ({self.detail})" if self.detail else "")

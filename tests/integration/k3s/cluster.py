@@ -40,6 +40,7 @@ class Cluster(Project):
         defaults = {
             "cluster_name": "lab",
             "cluster_ready_timeout": 180,
+            "cluster_drain_timeout": 60,
             "vm_image": {"url": idle_image()},
             "vm_cpus": 1,
             "vm_memory": "512M",

@@ -18,6 +18,7 @@ def test_dual_stack_with_the_users_cni_from_an_air_gapped_mirror(tmp_path):
         "flannel-backend": "none",
         "data-dir": "/srv/k3s data",
         "https-listen-port": 7443,
+        "etcd-snapshot-dir": "/srv/snapshots",
     }
     networks = {"lab": {"cidr": f"{NETWORK}.0/24", "cidr6": "fd00:150::/64"}}
     with (
@@ -42,6 +43,7 @@ def test_dual_stack_with_the_users_cni_from_an_air_gapped_mirror(tmp_path):
         assert sum(request.endswith("/k3s") for request in downloads) == 1
         assert cluster.run("site").changed == 0
         assert mirror.requests == downloads
+        cluster.run("backup")
 
 
 def test_two_servers_on_an_external_datastore(tmp_path):

@@ -37,7 +37,7 @@ def test_a_disruption_budget_stops_a_removal_until_it_is_lifted(cluster):
     blocked = cluster.run("site", fails=True, cluster_drain_timeout=3)
     assert "default/database: Cannot evict pod as it would violate the pod's disruption budget" in blocked.text
     assert "agent-2" in cluster.ready_nodes() & vms(cluster)
-    assert cluster.get("leases", "--namespace=kube-system")["items"] == []
+    assert "kiln" not in cluster.kubectl("get", "leases", "--namespace=kube-system")
 
     cluster.kubectl("delete", "pdb", "database")
     with cluster.keeping_data():

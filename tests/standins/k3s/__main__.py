@@ -52,8 +52,7 @@ def main(arguments):
             notify_ready()
             signal.pause()
         case ["etcd-snapshot", "save", *flags]:
-            options = parse_flags(flags)
-            Server(Config("server")).save_snapshot(options.get("name", "on-demand"), options.get("dir"))
+            Server(Config("server")).save_snapshot(parse_flags(flags))
         case _:
             raise Fatal(f"No help topic for {arguments}")
 

@@ -20,6 +20,8 @@ from tests.standins.kubernetes.etcd import Etcd, EtcdMember
 from tests.standins.kubernetes.kubelet import NODES, Controllers
 from tests.standins.kubernetes.pki import Authority, new_key
 
+SNAPSHOT_ALIASES = {"dir": "etcd-snapshot-dir", "s3": "etcd-s3", "snapshot-compress": "etcd-snapshot-compress"}
+
 
 class Server:
     def __init__(self, config):
@@ -80,7 +82,14 @@ class Server:
         self._load_bootstrap()
         log("Managed etcd cluster membership has been reset, restart without --cluster-reset flag now.")
 
-    def save_snapshot(self, name, folder):
+    def save_snapshot(self, flags):
+        if unknown := flags.keys() - {"name", "etcd-server", *SNAPSHOT_ALIASES, *SNAPSHOT_ALIASES.values()}:
+            raise Fatal(f"flag provided but not defined: {sorted(unknown)}")
+        for short, long in SNAPSHOT_ALIASES.items():
+            if short in flags and (long in flags or self.config.text(long)):
+                raise Fatal(f"Cannot use two forms of the same flag: {short} {long}")
+        supervisor_client(flags.get("etcd-server", "https://127.0.0.1:6443"), self.token, "server")
+        name, folder = flags.get("name", "on-demand"), flags.get("dir") or flags.get("etcd-snapshot-dir")
         if self.config.text("datastore-endpoint"):
             raise Fatal("etcd datastore disabled")
         folder = Path(folder or self.config.text("etcd-snapshot-dir") or self.folder / "db/snapshots")

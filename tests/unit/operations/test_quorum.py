@@ -1,5 +1,7 @@
 """The quorum guard, and the order of versions."""
 
+from itertools import pairwise
+
 import pytest
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.plugin_utils.operations.quorum import Quorum
@@ -49,7 +51,7 @@ def test_only_one_or_two_servers_mean_downtime():
 
 def test_the_order_of_versions():
     ordered = ["v1.9.0", "v1.34.1-rc1+k3s1", "v1.34.1-rc2+k3s1", "v1.34.1+k3s2", "v1.34.1+k3s10", "v1.34.10+k3s1"]
-    assert sorted(ordered[::-1], key=version_key) == ordered
+    assert all(version_key(older) < version_key(newer) for older, newer in pairwise(ordered))
 
 
 @pytest.mark.parametrize(

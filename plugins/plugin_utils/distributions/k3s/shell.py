@@ -15,6 +15,7 @@ from ...nodes.ssh import Ssh
 from ...nodes.waiting import NotYet, wait_for
 from ...run import Machine, Run
 from . import layout
+from .config import api_port
 from .layout import Layout
 from .probe import Seen, probe_script
 from .releases import sha256
@@ -44,13 +45,13 @@ if selinuxenabled 2>/dev/null && command -v dnf >/dev/null; then
     chcon -t container_runtime_exec_t "$partial"
 fi
 for tool in kubectl crictl ctr; do
-    command -v $tool >/dev/null || ln -sf k3s "${{target%/*}}/$tool"
+    command -v $tool >/dev/null || [ -e "${{target%/*}}/$tool" ] || ln -sf k3s "${{target%/*}}/$tool"
 done
 """
 _PUT = """
 umask 077
 put() {
-    mkdir -p "${1%/*}"
+    (umask 022; mkdir -p "${1%/*}")
     partial="${1%/*}/.kiln-partial"
     base64 -d >"$partial"
     chmod "$2" "$partial"
@@ -63,16 +64,26 @@ _AWAIT = """
 timeout 10 systemctl start {service} 2>/dev/null || true
 systemctl is-active --quiet {service} || {{ journalctl -qu {service} -n 1 -o cat >&2; exit 1; }}
 """
+# Flags are spelt as in config.yaml, which k3s adds to them: it refuses two spellings of one flag.
 _SNAPSHOT = """
 folder=$(mktemp -d {server}/kiln-snapshot.XXXXXX)
 trap 'rm -rf "$folder"' EXIT
-{binary} etcd-snapshot save --name=kiln --dir="$folder" --etcd-s3=false --etcd-snapshot-compress=false >&2
+{binary} etcd-snapshot save --name=kiln --etcd-server=https://127.0.0.1:{port} \\
+    --etcd-snapshot-dir="$folder" --etcd-s3=false --etcd-snapshot-compress=false >&2
 cat "$folder"/kiln-*
 """
 _SET_ASIDE = """
 systemctl stop {service} 2>/dev/null || ! systemctl is-active --quiet {service}
 if [ -d {server} ]; then mv {server} {server}.before-restore-"$(date +%s)"; fi
 rm -f {forgotten}
+"""
+# With etcd-s3 set, k3s would look for the path in the bucket.
+_RESET = """
+if ! output=$({binary} server --cluster-reset --cluster-reset-restore-path={snapshot} --etcd-s3=false 2>&1); then
+    printf '%s\\n' "$output" | tail -n 15 >&2
+    exit 1
+fi
+rm {snapshot}
 """
 _LONG = 1800
 
@@ -103,6 +114,8 @@ class Shell:
     def configure(self, write: Mapping[str, str], remove: Iterable[str], *, start: bool) -> None:
         """Also enables the service. `start` does not wait for it."""
         lines = [_PUT]
+        if self._paths.is_server:
+            lines.append(f"(umask 022; mkdir -p -m 700 {quote(self._paths.server)})")
         # The unit comes last: once it is there, a reboot may start k3s.
         for path in sorted(write, key=lambda path: path == self._paths.unit):
             mode = "644" if path == self._paths.unit else "600"
@@ -138,7 +151,8 @@ class Shell:
         self._do(f"[ ! -d {posixpath.dirname(layout.DEPARTED)} ] || touch {layout.DEPARTED}", timeout=20)
 
     def save_snapshot(self, binary: str, into: Path) -> None:
-        self._receive(_SNAPSHOT.format(server=quote(self._paths.server), binary=binary), into)
+        port = api_port(self._run.inventory)
+        self._receive(_SNAPSHOT.format(server=quote(self._paths.server), binary=binary, port=port), into)
 
     def set_data_aside(self) -> None:
         """Stop k3s and make the node join anew, deleting no data."""
@@ -149,12 +163,7 @@ class Shell:
     def reset_from(self, binary: str, snapshot: Path) -> None:
         target = f"{self._paths.data_dir}/kiln-restore.db"
         self.upload(snapshot, target)
-        self._do(
-            f"output=$({binary} server --cluster-reset --cluster-reset-restore-path={quote(target)} 2>&1) ||\n"
-            f"""    {{ printf '%s\\n' "$output" | tail -n 15 >&2; exit 1; }}\n"""
-            f"rm {quote(target)}",
-            timeout=_LONG,
-        )
+        self._do(_RESET.format(binary=binary, snapshot=quote(target)), timeout=_LONG)
 
     def _restart_script(self) -> str:
         # systemd finishes the job even if this run is killed.
