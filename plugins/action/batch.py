@@ -35,8 +35,8 @@ class ActionModule(ActionBase):
         work.results[step] = plain(
             {key: value for key, value in result.items() if key not in ("invocation", "exception")}
         )
-        if result.get("failed"):
-            work.error = " ".join(str(result.get(key) or "").strip() for key in ("msg", "module_stderr")).strip()
+        if result.get("failed") or result.get("unreachable"):
+            work.error = _reason(result) or f"{module} failed without saying why"
             warn(f"{hypervisor}: {work.error}")
         store.save_work(hypervisor, work)
         return {"changed": bool(result.get("changed")), **({"error": work.error} if work.error else {})}
@@ -60,6 +60,13 @@ class ActionModule(ActionBase):
             return dict(action.run(task_vars=task_vars))
         finally:
             action.cleanup()
+
+
+def _reason(result: dict[str, Any]) -> str:
+    """A module that died of an exception has no `msg`."""
+    event = getattr(result.get("exception"), "event", None)
+    parts = (result.get("msg") or getattr(event, "msg", ""), result.get("stderr"), result.get("module_stderr"))
+    return " ".join(str(part).strip() for part in parts if part)
 
 
 def _with_python(task_vars: dict[str, Any], python: str) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import ChainMap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -58,9 +59,9 @@ class ActionModule(RunAction):
         run.known_secrets = load_secrets(run.cluster)
         return Outcome(values={"nodes": len(run.inventory.nodes), "hypervisors": len(run.inventory.hypervisors)})
 
-    def _render(self, template: str, variables: Mapping[str, Any]) -> str:
+    def _render(self, template: str, variables: Any) -> str:
         try:
-            templar = self._templar.copy_with_new_env(available_variables=variables)
+            templar = self._templar.copy_with_new_env(available_variables=ChainMap({}, variables))
             return str(plain(templar.template(trust_as_template(template), escape_backslashes=False)))
         except AnsibleError as error:
             raise KilnError(f"the template cannot be rendered: {str(error).splitlines()[0]}") from None

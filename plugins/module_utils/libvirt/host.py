@@ -37,7 +37,7 @@ def read_host(connection: Any, uri: str) -> Host:
 
 def read_routes(uri: str) -> dict[str, str]:
     """The interface of each route but the default ones. libvirt's API has no routes, so a remote URI gives none."""
-    routes = () if is_remote(uri) else (*_ipv4_routes(), *_ipv6_routes())
+    routes: list[tuple[Any, str]] = [] if is_remote(uri) else [*_ipv4_routes(), *_ipv6_routes()]
     # VPNs split the default route into halves; a NAT network wins over those as it does over the default.
     return {str(network): name for network, name in routes if network.prefixlen >= 8 and not network.is_link_local}
 

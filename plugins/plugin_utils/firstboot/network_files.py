@@ -14,7 +14,10 @@ def network_files(nic: NicSpec) -> Iterator[tuple[str, int, str]]:
     if (nic.ip, nic.ip6) == ("dhcp", "none") and not (nic.dns or nic.dns_search or nic.guest_mtu or nic.guest_vlan):
         return
     stem = f"/etc/systemd/network/10-kiln-{nic.name}"
-    link = {"Match": [("MACAddress", nic.mac), ("Type", "!vlan")], "Link": [("MTUBytes", nic.guest_mtu)]}
+    link: dict[str, Pairs] = {
+        "Match": [("MACAddress", nic.mac), ("Type", "!vlan")],
+        "Link": [("MTUBytes", nic.guest_mtu)],
+    }
     if nic.guest_vlan:
         vlan = nic.vlan_interface
         yield f"{stem}.network", 0o644, _ini(**link, Network=[("VLAN", vlan), ("LinkLocalAddressing", "no")])

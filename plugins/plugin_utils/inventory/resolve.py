@@ -10,6 +10,7 @@ from typing import Any
 
 from ..distributions.base import Distribution
 from ..firstboot.seed import check_first_boot
+from ..hypervisors.base import Backend
 from ..operations.variables import VARIABLES as OPERATION_VARIABLES
 from ..registry import backends, distributions
 from .checks import check_addresses, check_cluster, check_uniqueness
@@ -39,7 +40,7 @@ class Source:
 
 
 def all_variables() -> tuple[Variable, ...]:
-    subjects = (*backends().values(), *distributions().values())
+    subjects: list[Backend | Distribution] = [*backends().values(), *distributions().values()]
     return (
         *CLUSTER_VARIABLES,
         *OPERATION_VARIABLES,
@@ -160,7 +161,10 @@ class _Resolver:
         if distribution not in distributions():
             advice = suggest(distribution, distributions())
             self._problems.add("all", "cluster_distribution", f"{distribution!r} is not a distribution; {advice}")
-        subjects = (distributions().get(distribution, Distribution()), *backends().values())
+        subjects: list[Backend | Distribution] = [
+            distributions().get(distribution, Distribution()),
+            *backends().values(),
+        ]
         settings |= self._agreed(
             hosts, _scoped(Scope.CLUSTER, OPERATION_VARIABLES, *(subject.variables for subject in subjects))
         )

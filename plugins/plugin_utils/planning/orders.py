@@ -18,7 +18,7 @@ def order_for(run: Run, machine: Machine, intent: Intent) -> Order | None:
     """What `intent` asks of this machine's hypervisor, if anything."""
     found = machine.found
     if intent is Intent.RECORD:
-        provenance = found and replace(found.provenance, record=run.record)
+        provenance = replace(found.provenance, record=run.record) if found else None
         return Order(intent, machine.name, machine.vm_name, found, provenance=provenance) if found else None
     if intent is Intent.DELETE or (
         machine.leaving and intent is Intent.CONVERGE and not must_leave_first(run, machine)

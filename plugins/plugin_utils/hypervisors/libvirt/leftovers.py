@@ -56,10 +56,11 @@ class Leftovers:
         """Outside destroy, an image goes only when a rebuild has moved its last VM to another."""
         work, observed, destroy = self._work, self._observed, self._request.destroy
         shelf = Images(observed, pool, work.owner).shelf
+        leaving = {order.vm_name for order in self._request.orders if order.intent in (Intent.DELETE, Intent.REBUILD)}
         for proof in shelf.proofs:
             path = f"{observed.pools[pool].path}/{shelf.base_of(proof)}"
             overlays = set(observed.overlays.get(path, ()))
-            users = sorted((overlays - work.deleted) | (set(observed.users.get(path, ())) - self._gone))
+            users = sorted((overlays - work.deleted) | (set(observed.users.get(path, ())) - leaving))
             if destroy or (overlays and not users and path not in work.images.needed):
                 self._remove("image", proof.subject, users, pool=pool)
                 work.deleted |= set() if users else {path, f"{observed.pools[pool].path}/{proof}"}

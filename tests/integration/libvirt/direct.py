@@ -1,0 +1,137 @@
+"""Kiln's planner and modules against a real libvirtd, without the cost of Ansible in between."""
+
+import importlib
+import io
+import json
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+import yaml
+from ansible.module_utils.testing import patch_module_args
+from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
+from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.base import Intent
+from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.libvirt.backend import BACKEND
+from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
+from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.identity import load_secrets, owner_of
+from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.planner import plan_destroy, plan_machines
+from ansible_collections.kiln.cluster.plugins.plugin_utils.run import Run
+
+from tests.lab.project import REPOSITORY
+from tests.unit.core.support import resolved
+
+# The role's own order: step -> module.
+STEPS = {
+    task["loop"].split("'")[5]: task["kiln.cluster.batch"]["module"].rpartition(".")[2]
+    for task in yaml.safe_load((REPOSITORY / "roles/libvirt_vms/tasks/main.yml").read_text())[0]["block"]
+}
+
+
+def call(hypervisor, module, *, check=False, **arguments):
+    """Run a module's main() here, and return its result."""
+    main = importlib.import_module(f"ansible_collections.kiln.cluster.plugins.modules.{module}").main
+    arguments = {"uri": hypervisor.uri, **arguments, "_ansible_check_mode": check, "_ansible_diff": True}
+    with (
+        patch_module_args(arguments),
+        redirect_stdout(io.StringIO()) as output,
+        suppress(SystemExit),
+        hypervisor.entered(),
+    ):
+        main()
+    return json.loads(output.getvalue())
+
+
+def contents(hypervisor):
+    """All that the hypervisor holds, for comparing before and after."""
+    listings = [hypervisor.virsh(command, "--all", "--name").split() for command in ("list", "net-list", "pool-list")]
+    files = hypervisor.run("find", "/var/lib/libvirt/images", "/var/lib/libvirt/qemu/nvram", "-mindepth", "1").split()
+    return [
+        *map(sorted, listings),
+        sorted(files),
+        sorted(hypervisor.run("find", "/var/log/libvirt", "-name", "*.console").split()),
+    ]
+
+
+@dataclass
+class Planned:
+    run: Run
+    batches: dict
+    changes: dict
+
+    def of(self, name):
+        """The kind of each change, by field."""
+        return {change.field: change.kind.value for change in self.changes.get(name, ())}
+
+    @property
+    def notes(self):
+        return "\n".join(self.run.notes)
+
+
+class Cluster:
+    """Change `nodes` or `vars`, and converge again."""
+
+    def __init__(self, folder, hypervisor, image, nodes, **variables):
+        self.folder = folder
+        self.hypervisor = hypervisor
+        self.nodes = nodes
+        small = {"vm_memory": "128M", "vm_cpus": 1, "vm_disk": "1G", "libvirt_shutdown_timeout": 5}
+        self.vars = {"libvirt_uri": hypervisor.uri, "vm_image": str(image), "vm_state": "stopped", **small, **variables}
+
+    def plan(self, intent="converge", *names, confirm="", **extra):
+        inventory, problems = resolved({"vms": self.nodes}, self.vars | extra, self.folder)
+        problems.raise_any()
+        operation = "destroy" if intent == "destroy" else "site"
+        run = Run(
+            inventory,
+            operation,
+            frozenset(self.nodes),
+            False,
+            False,
+            self.folder,
+            confirm,
+            load_secrets(inventory.cluster),
+        )
+        local = inventory.hypervisors["local"]
+        survey = call(
+            self.hypervisor, "libvirt_info", **BACKEND.survey_batches(inventory, owner_of(run), local)["survey"]
+        )
+        run.surveys["local"] = BACKEND.read_survey(inventory, owner_of(run), local, {"survey": survey})
+        plan = (
+            plan_destroy(run, Problems())
+            if intent == "destroy"
+            else plan_machines(run, Intent(intent), names, Problems())
+        )
+        return Planned(run, plan.batches.get("local", {}), plan.changes)
+
+    def apply(self, *arguments, until=None, **extra):
+        """Plan and apply; with `until`, stop before that step as if killed."""
+        planned = self.plan(*arguments, **extra)
+        if planned.run.known_secrets:
+            planned.run.state.create()
+            planned.run.state.write("secrets.yml", planned.run.secrets.dumps())
+        assert planned.batches.keys() <= STEPS.keys()
+        results = {}
+        for step, module in STEPS.items():
+            if step == until:
+                break
+            if step in planned.batches:
+                results[step] = call(self.hypervisor, module, **BACKEND.finalise(step, planned.batches[step], results))
+                if results[step].get("failed"):
+                    raise KilnError(results[step]["msg"])
+        return planned
+
+    def converge(self, **extra):
+        """Apply, and check that nothing is left to do."""
+        planned = self.apply(**extra)
+        assert self.plan(**extra).batches == {}
+        return planned
+
+    def xml(self, name, *flags):
+        return ElementTree.fromstring(self.hypervisor.virsh("dumpxml", name, *flags))
+
+    def volumes(self, pattern="*"):
+        return sorted(self.hypervisor.path("/var/lib/libvirt/images/lab").glob(pattern))
+
+    def inside(self, volume):
+        """A volume's path as the hypervisor sees it."""
+        return f"/var/lib/libvirt/images/lab/{volume.name}"
