@@ -26,13 +26,16 @@ MASKED_UNITS = (
     *("systemd-timesyncd.service", "apt-daily.timer", "apt-daily-upgrade.timer", "dpkg-db-backup.timer"),
     *("e2scrub_all.timer", "e2scrub_reap.service", "fstrim.timer"),
 )
+# Each guest makes its own host keys. cloud-init does without jsonschema, which is slow to load under emulation.
+REMOVED = ("etc/ssh/ssh_host_*", "usr/lib/python3/dist-packages/jsonschema")
 
 
 def guest_tree() -> Path:
     """Return the root of the tree, built on first use. Never write to it: the files are shared."""
     packages = cached("packages", (SUITE, PACKAGES, UNPACK_IGNITION), _install_packages) / "root"
     files = {path.relative_to(FILES): path.read_bytes() for path in sorted(FILES.rglob("*")) if path.is_file()}
-    return cached("tree", (packages, files, MASKED_UNITS), lambda folder: _configure(folder, packages, files)) / "root"
+    recipe = (packages, files, MASKED_UNITS, REMOVED)
+    return cached("tree", recipe, lambda folder: _configure(folder, packages, files)) / "root"
 
 
 def _install_packages(folder: Path) -> None:
@@ -50,8 +53,7 @@ def _install_packages(folder: Path) -> None:
 def _configure(folder: Path, packages: Path, files: dict[Path, bytes]) -> None:
     root = folder / "root"
     run("cp", "--archive", "--link", packages, root)
-    for host_key in root.glob("etc/ssh/ssh_host_*"):
-        host_key.unlink()
+    run("rm", "--recursive", *(path for pattern in REMOVED for path in root.glob(pattern)))
     for name, content in files.items():
         path = root / name
         path.parent.mkdir(parents=True, exist_ok=True)

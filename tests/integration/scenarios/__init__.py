@@ -1,0 +1,1 @@
+"""All of site.yml, from an empty hypervisor to guests that answer."""
