@@ -10,7 +10,7 @@ from sandbox.hypervisor import Hypervisor
 from tests.lab.containers import Container
 from tests.lab.guests import Guests
 from tests.lab.images import idle_image
-from tests.lab.project import Project
+from tests.lab.project import PROGRAMS, Project
 from tests.lab.watcher import Watcher
 from tests.standins.k3s import binary
 
@@ -72,6 +72,11 @@ class Cluster(Project):
 
     def get(self, *what):
         return json.loads(self.kubectl("get", *what, "--output=json"))
+
+    def wait_for_api(self):
+        """A VIP takes a few seconds to move."""
+        kubectl = (PROGRAMS / "kubectl", "--kubeconfig", self.state / "kubeconfig", "--request-timeout=3s")
+        wait_for(lambda: self.namespace.attempt(*kubectl, "get", "--raw=/readyz").returncode == 0, "the API")
 
     def nodes(self):
         return {node["metadata"]["name"]: node for node in self.get("nodes")["items"]}

@@ -3,8 +3,9 @@
 import hashlib
 
 import pytest
+from sandbox.commands import wait_for
 
-from tests.integration.k3s.cluster import NETWORK, on_libvirt
+from tests.integration.k3s.cluster import NETWORK, VIP, on_libvirt
 from tests.lab.files import FileServer
 from tests.standins.k3s.binary import VERSION
 
@@ -33,7 +34,13 @@ def test_dual_stack_with_the_users_cni_from_an_air_gapped_mirror(tmp_path):
         cluster.vars |= {"k3s_version": VERSION, "k3s_release_url": mirror.url("")}
         cluster.add("server-1", vm_ip6="fd00:150::11")
         cluster.add("agent-1", vm_ip6="fd00:150::21")
+        # Killed between the founding and its record, the cluster must be adopted and not founded again.
+        run = cluster.start("site")
+        wait_for(lambda: "Write the cluster's record" in run.output, "the founding", seconds=300)
+        run.kill()
+        founder = cluster.processes("server-1")
         cluster.run("site")
+        assert cluster.processes("server-1") == founder
 
         nodes = cluster.nodes()
         assert (nodes.keys(), cluster.ready_nodes()) == ({"server-1", "agent-1"}, set())
@@ -46,7 +53,7 @@ def test_dual_stack_with_the_users_cni_from_an_air_gapped_mirror(tmp_path):
         cluster.run("backup")
 
 
-def test_two_servers_on_an_external_datastore(tmp_path):
+def test_two_servers_on_an_external_datastore_get_a_vip_later(tmp_path):
     datastore = f"http://{NETWORK}.1:2379"
     with on_libvirt(tmp_path, "server-1", "server-2", k3s_config={"datastore-endpoint": datastore}) as cluster:
         flags = ("--listen-client-urls=http://0.0.0.0:2379", f"--advertise-client-urls={datastore}")
@@ -55,7 +62,13 @@ def test_two_servers_on_an_external_datastore(tmp_path):
         assert cluster.ready_nodes() == {"server-1", "server-2"}
         assert cluster.guests["server-1"].attempt("test -e /var/lib/rancher/k3s/server/db").returncode != 0
         assert "back that up with its own tools" in cluster.run("backup", fails=True).text
+
+        cluster.vars["cluster_vip"] = VIP
+        cluster.run("site", cluster_allow_restart=True)
+        assert VIP in (cluster.state / "kubeconfig").read_text()
+
         cluster.host("server-1")["vm_state"] = "absent"
         with cluster.keeping_data():
             cluster.run("site")
+            cluster.wait_for_api()
         assert cluster.nodes().keys() == {"server-2"}

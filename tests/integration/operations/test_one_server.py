@@ -1,11 +1,13 @@
 """The operations on a cluster with one server, which cannot spare it."""
 
+import json
 import shutil
 import tarfile
 
 import pytest
 
 from tests.integration.k3s.cluster import NEXT_VERSION, on_libvirt
+from tests.standins.k3s import binary
 from tests.standins.k3s.binary import VERSION
 
 
@@ -24,6 +26,31 @@ def test_the_sole_server_is_not_replaced(cluster):
     assert "is the only server" in cluster.run("replace", "--limit", "server-1", fails=True).text
     assert "add --limit" in cluster.run("replace", fails=True).text
     assert cluster.ready_nodes() == {"server-1", "agent-1"}
+
+
+def test_a_colleagues_lease_stops_a_rolling_operation(cluster):
+    spec = {"holderIdentity": "colleague", "leaseDurationSeconds": 900, "renewTime": "2999-01-01T00:00:00.000000Z"}
+    lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "kiln"}, "spec": spec}
+    cluster.kubectl("create", "--namespace=kube-system", "-f-", input=json.dumps(lease))
+    result = cluster.run("replace", "--limit", "agent-1", fails=True)
+    cluster.kubectl("delete", "--namespace=kube-system", "lease", "kiln")
+    assert "colleague is rolling through this cluster" in result.text
+
+
+@pytest.mark.slow
+def test_check_mode_prints_the_steps_and_takes_none(cluster):
+    def everything():
+        files = {path: path.read_bytes() for path in cluster.state.rglob("*") if path.is_file() and path.name != "lock"}
+        return files, cluster.processes("server-1", "agent-1"), cluster.nodes(), dict(cluster.guests.machines)
+
+    cluster.run("backup")
+    before = everything()
+    upgrade = cluster.run("upgrade", "--check", k3s_binary=binary.write(cluster.folder / "next", NEXT_VERSION)).text
+    assert f"1. take an etcd snapshot 2. upgrade server-1 ({VERSION} -> {NEXT_VERSION}): drain" in upgrade
+    assert "1. replace agent-1: stage" in cluster.run("replace", "--check", "--limit", "agent-1").text
+    assert "1. fetch a snapshot from server-1" in cluster.run("backup", "--check").text
+    assert "2. stop Kubernetes, and reset etcd" in cluster.run("restore", "--check", confirm="lab").text
+    assert everything() == before
 
 
 def test_a_disruption_budget_stops_a_removal_until_it_is_lifted(cluster):

@@ -1,6 +1,5 @@
 """A highly available cluster: three real etcd members behind a VIP."""
 
-import sys
 import threading
 from contextlib import contextmanager
 
@@ -40,12 +39,7 @@ def k3s_stopped(cluster, *names):
             cluster.guests[name].run("systemctl start --no-block ssh.service k3s")
         for name in names:
             cluster.guests[name].run("systemctl start k3s")
-        wait_for_vip(cluster)
-
-
-def wait_for_vip(cluster):
-    kubectl = (f"{sys.prefix}/bin/kubectl", "--kubeconfig", cluster.state / "kubeconfig", "--request-timeout=3s")
-    wait_for(lambda: cluster.namespace.attempt(*kubectl, "get", "--raw=/readyz").returncode == 0, "the API at the VIP")
+        cluster.wait_for_api()
 
 
 @contextmanager
@@ -183,7 +177,7 @@ def test_shrinking_from_three_to_one_removes_the_first_server_too(cluster):
         cluster.host(name)["vm_state"] = "absent"
     with cluster.keeping_data():
         cluster.run("site")
-        wait_for_vip(cluster)
+        cluster.wait_for_api()
     assert cluster.etcd_members("server-3").keys() == {"server-3"}
     assert cluster.nodes().keys() == set(cluster.namespace.virsh("list", "--all", "--name").split())
     assert cluster.ready_nodes() == {"server-3", "agent-1"}

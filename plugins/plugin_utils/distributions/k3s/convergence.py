@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from urllib.parse import urlsplit
 
 from ....module_utils.changes import Change, creation, deletion
 from ....module_utils.errors import KilnError
 from ...inventory.problems import name_some
 from ...inventory.specs import Role
 from ...kubernetes.api import Api
-from ...kubernetes.kubeconfig import converge_kubeconfig, endpoint_url
 from ...kubernetes.nodes import Node, heartbeats, list_nodes, wait_for_nodes
 from ...nodes.waiting import for_each, wait_for
 from ...operations.quorum import Quorum
 from ...operations.steps import service_restarts
 from ...run import Machine
-from . import identity, membership, releases
-from .config import api_port
+from . import endpoint, identity, membership, releases
 from .fleet import is_wanted
 from .shell import Shell
 from .steps import K3sSteps
@@ -64,7 +61,8 @@ class Convergence:
         self._each("configuring servers", self.servers, self._bring)
         self._find_vip(api)
         self._each("joining agents", [machine for machine in self.nodes if machine.role is Role.WORKER], self._bring)
-        self._write_kubeconfig()
+        if endpoint.write_kubeconfig(self.fleet, self.ready, self.vip_url):
+            self.changes[self.run.cluster.name].append(Change("kubeconfig", "absent or stale", "current"))
         registered = list_nodes(api)
         if not self.run.check_mode:
             lost = [machine for machine in self.nodes if machine not in idle and machine.hostname not in registered]
@@ -132,24 +130,12 @@ class Convergence:
         """A VIP that is new to a running cluster is not in its certificates until the servers have restarted."""
         restarts = service_restarts(self.run)
         if self.run.check_mode or not self.servers or any(restarts.get(server.name) for server in self.servers):
-            self.vip_url = membership.answering_vip(self.fleet, api, timeout=0)
+            self.vip_url = endpoint.answering_vip(self.fleet, api, timeout=0)
             return
         try:
-            self.vip_url = membership.wait_for_vip(self.fleet, api, self.steps.timeout)
+            self.vip_url = endpoint.wait_for_vip(self.fleet, api, self.steps.timeout)
         except KilnError as error:
             self.run.failures.append(f"cluster_vip: {error}. See: kubectl -n kube-system logs daemonset/kube-vip")
-
-    def _write_kubeconfig(self) -> None:
-        cluster = self.run.cluster
-        endpoint = endpoint_url(cluster, api_port(self.run.inventory))
-        urls = [self.fleet.url(server) for server in sorted(self.ready, key=lambda server: server.leaving)]
-        urls = urls[: sum(not server.leaving for server in self.ready) or 1]
-        if endpoint and (self.vip_url or urlsplit(endpoint).hostname != cluster.vip):
-            urls = [endpoint]
-        elif endpoint:
-            urls.append(endpoint)
-        if converge_kubeconfig(self.run, self.authority, urls):
-            self.changes[cluster.name].append(Change("kubeconfig", "absent or stale", f"for {urls[0]}"))
 
     def _register(self, machine: Machine) -> None:
         """A kubelet whose Node was deleted registers again only when it starts."""

@@ -8,13 +8,12 @@ from contextlib import suppress
 from ....module_utils.errors import KilnError
 from ...inventory.specs import Role
 from ...kubernetes.api import Api
-from ...kubernetes.kubeconfig import api_url
 from ...kubernetes.nodes import delete_node
 from ...nodes.ssh import Unreachable
 from ...nodes.waiting import NotYet, wait_for
 from ...run import Machine
-from . import layout
-from .config import api_port, has_etcd
+from . import endpoint, layout
+from .config import has_etcd
 from .fleet import Fleet
 from .shell import Shell
 
@@ -24,10 +23,11 @@ def join_url(fleet: Fleet, machine: Machine, ready: Sequence[Machine], vip_url: 
 
     A member keeps the one that it has for as long as that stays in the cluster, so that a rerun changes nothing.
     """
-    if vip_url and machine.role is Role.WORKER:
-        return vip_url
+    is_agent = machine.role is Role.WORKER
     peers = [server for server in fleet.existing_servers if server is not machine and server.address]
     if not fleet.has_joined(machine):
+        if is_agent and vip_url:
+            return vip_url
         url = next((fleet.url(peer) for peer in sorted(peers, key=lambda peer: peer.leaving) if peer in ready), None)
         if url is None:
             raise KilnError("no other server is ready for it to join")
@@ -35,24 +35,11 @@ def join_url(fleet: Fleet, machine: Machine, ready: Sequence[Machine], vip_url: 
     current = fleet.seen[machine.name].settings(layout.JOIN).get("server")
     staying = [peer for peer in peers if not peer.leaving and (fleet.has_joined(peer) or peer.name not in fleet.seen)]
     urls = [fleet.url(peer) for peer in staying]
-    if current in urls or (machine.role is Role.WORKER and current and current == _vip_url(fleet)):
+    if current in urls or (is_agent and current and current == endpoint.vip_url(fleet)):
         return str(current)
-    if urls or machine.role is Role.CONTROL_PLANE:
-        return next(iter(urls), None)
-    return str(current)
-
-
-def answering_vip(fleet: Fleet, api: Api, timeout: float) -> str | None:
-    """The VIP's URL, if there is one and it answers within `timeout`."""
-    with suppress(KilnError):
-        return wait_for_vip(fleet, api, timeout)
-    return None
-
-
-def wait_for_vip(fleet: Fleet, api: Api, timeout: float) -> str | None:
-    if vip := fleet.run.cluster.vip:
-        wait_for(f"the API at {vip}", lambda: api.check_ready(api.servers[0], vip), timeout=timeout)
-    return _vip_url(fleet)
+    if is_agent:
+        return vip_url or next(iter(urls), current)
+    return next(iter(urls), None)
 
 
 def remove(fleet: Fleet, api: Api, machine: Machine) -> None:
@@ -80,8 +67,3 @@ def forget(fleet: Fleet, api: Api, machine: Machine) -> None:
     delete_node(api, machine.hostname, timeout)
     if machine.role is Role.CONTROL_PLANE and has_etcd(fleet.run.inventory):
         wait_for(f"{machine.hostname} to leave etcd", has_left_etcd, timeout=timeout)
-
-
-def _vip_url(fleet: Fleet) -> str | None:
-    vip = fleet.run.cluster.vip
-    return api_url(vip, api_port(fleet.run.inventory)) if vip else None

@@ -64,6 +64,9 @@ def plan_node(
         plan.changes.append(Change(seen.paths.service, seen.state, "active"))
     elif plan.enable:
         plan.changes.append(Change(seen.paths.service, "disabled", "enabled"))
+    if not seen.installed and layout.CONFIG not in seen.files:
+        # On a blank node, every file is new, and a list of them tells nothing.
+        plan.changes = [creation("k3s", f"{version}, started")]
     return plan
 
 

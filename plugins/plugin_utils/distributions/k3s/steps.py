@@ -7,13 +7,13 @@ from pathlib import Path
 
 from ....module_utils.errors import KilnError
 from ...kubernetes.api import Api, describe_errors
-from ...kubernetes.kubeconfig import converge_kubeconfig, endpoint_url
 from ...kubernetes.nodes import wait_for_nodes
 from ...nodes.waiting import for_each
 from ...operations.steps import NodeState, Steps
 from ...operations.versions import version_key
 from ...run import Machine, Run
 from . import config, identity, membership, releases
+from .endpoint import answering_vip, write_kubeconfig
 from .files import wanted_files
 from .fleet import Fleet
 from .identity import VERSION
@@ -23,6 +23,7 @@ from .shell import Shell
 # etcd 3.6, which came with v1.34, takes over safely only from 3.5.26 or later.
 _BEFORE_ETCD_3_6 = "v1.33.7+k3s3"
 _WITH_ETCD_3_6 = "v1.34.0-rc0"
+_VIP_FAILOVER = 30
 
 
 class K3sSteps(Steps):
@@ -76,7 +77,7 @@ class K3sSteps(Steps):
     def join(self, api: Api, machine: Machine) -> None:
         self.fleet.look_at(machine)
         ready = api.wait_until_ready(self.timeout)
-        url = membership.join_url(self.fleet, machine, ready, membership.answering_vip(self.fleet, api, timeout=0))
+        url = membership.join_url(self.fleet, machine, ready, answering_vip(self.fleet, api, timeout=0))
         server_ca = self.fleet.authority.server_ca
         self.installer.converge(machine, version=self.fleet.version, server_url=url, server_ca=server_ca)
         # Before the next node's pods come looking for a place. If it has not registered, the health gate says so.
@@ -85,10 +86,13 @@ class K3sSteps(Steps):
             self.installer.label(api, machine, registered[machine.hostname])
 
     def conclude(self, verb: str) -> None:
-        if verb == "replace":
-            self._follow_moved_servers()
         if verb == "upgrade":
             self.run.remember(facts={VERSION: self.fleet.version})
+        else:
+            # A rebuilt server may have a new address, and restarted ones a new VIP in their certificates.
+            with self.connect() as api:
+                ready = api.wait_until_ready(self.timeout)
+                write_kubeconfig(self.fleet, ready, answering_vip(self.fleet, api, _VIP_FAILOVER))
 
     def snapshot(self, server: Machine, into: Path) -> None:
         self.run.remember(facts={VERSION: self.fleet.version})
@@ -125,12 +129,6 @@ class K3sSteps(Steps):
         first = staying[0]
         self.installer.configure(first, version=version, server_url=None, server_ca=None, start=False)
         Shell(self.run, first).reset_from(self.fleet.seen[first.name].binary, snapshot)
-
-    def _follow_moved_servers(self) -> None:
-        """A rebuilt server may have another address than the one in the kubeconfig."""
-        if endpoint_url(self.run.cluster) is None:
-            urls = [self.fleet.url(server) for server in self.fleet.holders]
-            converge_kubeconfig(self.run, self.fleet.authority, urls)
 
     def _refuse_contradictions(self, facts: Mapping[str, str], heading: str) -> None:
         if refusals := identity.refusals(self.run, facts):
