@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.errors import AnsibleError
-from ansible.plugins.action import ActionBase
-
-from ..module_utils.errors import KilnError
 from ..plugin_utils.action import plain, warn
+from ..plugin_utils.in_process import ModuleCaller
 from ..plugin_utils.registry import backends
 from ..plugin_utils.store import RunStore
 
 _OPTIONS = {"module": {"type": "str", "required": True}}
 
 
-class ActionModule(ActionBase):
+class ActionModule(ModuleCaller):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         # Connecting is left to the module call, so that a host that does not answer is recorded like any other error.
         self._requires_connection = False
@@ -30,25 +27,28 @@ class ActionModule(ActionBase):
         try:
             arguments = backends()[work.kind].finalise(step, store.batch(hypervisor, step), work.results)
             result = self._call(module, arguments, _with_python(task_vars or {}, work.pythons[step]))
-        except (AnsibleError, KilnError) as error:
-            result = {"failed": True, "msg": str(error)}
+        except Exception as error:  # Whatever goes wrong with this hypervisor, the others go on.
+            result = {"failed": True, "msg": str(error) or repr(error)}
         work.results[step] = plain(
-            {key: value for key, value in result.items() if key not in ("invocation", "exception")}
+            {key: value for key, value in result.items() if key not in ("invocation", "exception", "warnings")}
         )
         if result.get("failed") or result.get("unreachable"):
             work.error = _reason(result) or f"{module} failed without saying why"
             warn(f"{hypervisor}: {work.error}")
         store.save_work(hypervisor, work)
-        return {"changed": bool(result.get("changed")), **({"error": work.error} if work.error else {})}
+        outcome = {"changed": bool(result.get("changed")), "warnings": result.get("warnings", [])}
+        return {**outcome, "error": work.error} if work.error else outcome
 
     def _call(self, module: str, arguments: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         """Run the module as a task of its own would, through its action plugin if it has one."""
         loader = self._shared_loader_obj.action_loader
+        self._task.diff = False  # The plan has shown it.
+        if not loader.has_plugin(module):
+            return self.call_module(module, arguments, task_vars)
         task = self._task.copy()
         task.action, task.args = module, arguments
-        task.diff = False  # The plan has shown it.
         action = loader.get(
-            module if loader.has_plugin(module) else "ansible.builtin.normal",
+            module,
             task=task,
             connection=self._connection,
             play_context=self._play_context,
@@ -71,7 +71,7 @@ def _reason(result: dict[str, Any]) -> str:
 
 def _with_python(task_vars: dict[str, Any], python: str) -> dict[str, Any]:
     """Naming the interpreter saves a round of discovery on every call."""
-    chosen = {"ansible_python_interpreter": python}
+    chosen = {"ansible_python_interpreter": python, "kiln_python": python}
     delegated = {
         host: {**variables, **chosen} for host, variables in task_vars.get("ansible_delegated_vars", {}).items()
     }

@@ -7,17 +7,17 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
-from ansible.plugins.action import ActionBase
 
 from ..module_utils.errors import KilnError
 from ..module_utils.images.checksums import resolve_checksum
 from ..module_utils.images.source import file_name, is_url
 from ..plugin_utils.action import plain
+from ..plugin_utils.in_process import ModuleCaller
 
 _MODULE = "kiln.cluster.libvirt_base_image"
 
 
-class ActionModule(ActionBase):
+class ActionModule(ModuleCaller):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         arguments = plain(self._task.args)
@@ -25,7 +25,7 @@ class ActionModule(ActionBase):
         try:
             for item in self._unstaged(arguments, items, task_vars or {}):
                 self._deliver(item)
-            return dict(self._execute_module(_MODULE, arguments, task_vars=task_vars))
+            return self.call_module(_MODULE, arguments, task_vars or {})
         except KilnError as error:
             return {"failed": True, "msg": str(error)}
         finally:
@@ -44,7 +44,7 @@ class ActionModule(ActionBase):
             return [] if self._task.check_mode else items
         self._task.check_mode = True
         try:
-            result = self._execute_module(_MODULE, dict(arguments), task_vars=task_vars)
+            result = self.call_module(_MODULE, arguments, task_vars)
         finally:
             self._task.check_mode = False
         missing = {report.get("name") for report in result.get("images", [result]) if report.get("changed")}

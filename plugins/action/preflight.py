@@ -16,8 +16,14 @@ from ..plugin_utils.action import Outcome, RunAction, plain, warn
 from ..plugin_utils.inventory.problems import Problems
 from ..plugin_utils.inventory.resolve import Source, resolve
 from ..plugin_utils.planning.identity import load_secrets
+from ..plugin_utils.registry import backends, distributions
 from ..plugin_utils.run import Run
 from ..plugin_utils.state.lock import lock_for
+
+# Ansible imports this file before it forks a process for each task, and it caches no bytecode for collections.
+# Whatever is loaded now is compiled once, not once per task.
+backends()
+distributions()
 
 _NEED_CONFIRMING = ("destroy", "restore")
 

@@ -22,9 +22,8 @@ class ActionModule(RunAction):
             return Outcome()
         names, wait = options["names"], options["wait"]
         files_changed = write_access_files(run, for_user=run.operation != "status")
-        machines = [
-            m for m in run.machines.values() if has_ssh(m) and (m.name in names and m.running if names else m.awaited)
-        ]
+        named = [machine for machine in run.machines.values() if machine.name in names and machine.answers]
+        machines = list(filter(has_ssh, named if names else (m for m in run.machines.values() if m.awaited)))
         changes = reach(run, machines, wait=wait and not run.check_mode, apply=wait and run.may_change)
         changes = changes if wait else {}
         if changes and not self._task.diff:

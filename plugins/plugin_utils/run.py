@@ -55,9 +55,14 @@ class Machine:
         return source.hostname if source else self.name
 
     @property
+    def answers(self) -> bool:
+        """Whether it is meant to answer: it runs, and the inventory lets Kiln wait for it."""
+        return self.running and bool(self.spec and self.spec.boot_timeout)
+
+    @property
     def awaited(self) -> bool:
         """Whether this run should wait for it and work on it."""
-        return self.selected and self.running and not self.leaving and bool(self.spec and self.spec.boot_timeout)
+        return self.selected and self.answers and not self.leaving
 
     def pending(self, kind: Kind) -> list[Change]:
         return [change for change in self.changes if change.kind is kind]

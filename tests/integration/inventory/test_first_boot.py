@@ -69,10 +69,10 @@ def test_lists_append_and_kilns_keys_survive():
                 "ssh_keys": {"ed25519_private": "theirs"},
                 "ssh_pwauth": True,
             },
-            vm_user_data__servers="runcmd: ['echo {{ two }} ${three}']\nusers: [{name: kiln, groups: adm}, {name: ann}]",
+            vm_user_data__servers="runcmd: ['echo {{ two }} ${x}']\nusers: [{name: kiln, groups: adm}, {name: ann}]",
         )["user-data"]
     )
-    assert config["runcmd"] == ["one", "echo {{ two }} ${three}"]
+    assert config["runcmd"] == ["one", "echo {{ two }} ${x}"]
     assert (config["hostname"], config["ssh_pwauth"]) == ("web", True)
     assert config["ssh_keys"]["ed25519_private"] == SECRETS.host_key("web").private
     kiln, ann = config["users"]

@@ -1,17 +1,13 @@
 """Kiln's planner and modules against a real libvirtd, without the cost of Ansible in between."""
 
-import importlib
-import io
-import json
-from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
 import yaml
-from ansible.module_utils.testing import patch_module_args
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.base import Intent
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.libvirt.backend import BACKEND
+from ansible_collections.kiln.cluster.plugins.plugin_utils.in_process import call_main
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.identity import load_secrets, owner_of
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.planner import plan_destroy, plan_machines
@@ -29,16 +25,8 @@ STEPS = {
 
 def call(hypervisor, module, *, check=False, **arguments):
     """Run a module's main() here, and return its result."""
-    main = importlib.import_module(f"ansible_collections.kiln.cluster.plugins.modules.{module}").main
-    arguments = {"uri": hypervisor.uri, **arguments, "_ansible_check_mode": check, "_ansible_diff": True}
-    with (
-        patch_module_args(arguments),
-        redirect_stdout(io.StringIO()) as output,
-        suppress(SystemExit),
-        hypervisor.entered(),
-    ):
-        main()
-    return json.loads(output.getvalue())
+    with hypervisor.entered():
+        return call_main(module, {"uri": hypervisor.uri, **arguments}, check_mode=check, diff=True)
 
 
 def contents(hypervisor):

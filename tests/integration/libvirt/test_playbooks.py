@@ -1,6 +1,7 @@
 """site.yml and destroy as a user runs them."""
 
 import re
+import sys
 
 import pytest
 
@@ -126,9 +127,7 @@ def test_a_cluster_on_nat_networks_of_two_hosts_is_refused(two_hypervisors):
 
 def test_a_module_that_dies_fails_the_run_before_any_vm_is_defined(tmp_path, fresh_hypervisor, idle_image):
     project = local_project(tmp_path, fresh_hypervisor, idle_image)
-    project.write(
-        "broken/pycdlib.py", "import sys\nif 'AnsiballZ' in sys.argv[0]:\n    raise RuntimeError('broken library')\n"
-    )
-    project.env["PYTHONPATH"] = str(tmp_path / "broken")
+    project.write("broken/pycdlib.py", "raise RuntimeError('broken library')")
+    project.vars["ansible_python_interpreter"] = f"/usr/bin/env PYTHONPATH={tmp_path}/broken {sys.executable}"
     assert "local: broken library" in project.run("site", fails=True).text
     assert names(fresh_hypervisor) == []
