@@ -1,0 +1,4 @@
+---
+libvirt_hosts:
+  hosts:
+    local: {ansible_connection: local}
