@@ -27,7 +27,7 @@ DEFAULT_PORT = 8006
 PARALLEL_REQUESTS = 8
 
 _TOKEN = re.compile(r"(?:PVEAPIToken=)?(?P<user>[^\s!=]+@[^\s!=@]+)!(?P<name>[^\s!=]+)=(?P<secret>[!-~]+)")
-_TIMEOUTS = (10, 120)  # To connect, and to hear back.
+_TIMEOUTS = (20, 120)  # To connect or send, and to hear back.
 _READ_ATTEMPTS = 3
 _PASSING_STATUSES = (502, 503, 504, 595, 596)
 _PASSING_MESSAGES = re.compile(r"can't lock file|got lock request timeout|file change by other user")

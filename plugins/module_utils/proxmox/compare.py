@@ -57,6 +57,8 @@ def changes_of(wanted: Wanted, vm: Vm | None, files: Files) -> list[Change]:
     """What a run does to a VM that may not exist."""
     if wanted.state == "absent":
         return _removal(vm) if vm else []
+    if vm is None and wanted.state == "staged":
+        return []
     if vm is None:
         source = wanted.template or wanted.image or wanted.iso or "a blank disk"
         return [creation("VM", f"{wanted.state} on {wanted.node}, from {source}")]
@@ -66,15 +68,16 @@ def changes_of(wanted: Wanted, vm: Vm | None, files: Files) -> list[Change]:
     if wanted.state == "staged":
         return [creation("next seed")] if seed and not files.hold(seed.volumes) else []
     if is_rebuild(wanted, vm):
-        stopped = replace(without_root(vm), running=False)
-        rest = compare(wanted, stopped, seed, files).changes
+        kept = {key: value for key, value in vm.options.items() if key not in rebuilt_slots(wanted, vm)}
+        rest = compare(wanted, replace(vm, config=kept, pending={}, running=False), seed, files).changes
         return [Change("disk root", f"generation {vm.managed.generation}", f"generation {wanted.generation}"), *rest]
     return compare(wanted, vm, seed, files).changes
 
 
-def without_root(vm: Vm) -> Vm:
-    config = {key: value for key, value in vm.options.items() if key != vm.managed.root}
-    return replace(vm, config=config, pending={})
+def rebuilt_slots(wanted: Wanted, vm: Vm) -> list[str]:
+    """The disks that a rebuild destroys. The EFI variables go too, since Secure Boot's keys are among them."""
+    slots = [vm.managed.root, *(["efidisk0"] if wanted.settings.get("bios") == "ovmf" else [])]
+    return [slot for slot in slots if slot in vm.options]
 
 
 def _removal(vm: Vm) -> list[Change]:
@@ -112,6 +115,9 @@ def _compare_identity(update: Update, wanted: Wanted, vm: Vm, layout: Layout) ->
     if (length := len(layout.options["description"])) > notes.MAX_LENGTH:
         advice = f"shorten it by {length - notes.MAX_LENGTH} characters"
         update.changes.append(Change("description", "as it is", "too long", Kind.REFUSED, advice=advice))
+    efi = vm.drives.get("efidisk0")
+    if wanted.secure_boot and efi and efi.fields.get("pre-enrolled-keys") != "1":
+        update.changes.append(Change("EFI disk", "no keys", "Secure Boot's keys", Kind.REBUILD))
     if wanted.pool not in (None, vm.pool):
         update.pool = wanted.pool
         update.changes.append(Change("pool", vm.pool or "none", str(wanted.pool)))

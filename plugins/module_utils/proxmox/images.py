@@ -15,7 +15,7 @@ from ..images.checksums import resolve_checksum
 from ..images.fetch import fetch_image
 from ..images.source import file_name, is_url, printable
 from . import files, names, tasks
-from .api import Api, ProxmoxError, TransientError
+from .api import Api, ProxmoxError
 from .directory import Directory, list_files
 
 IMAGE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -104,24 +104,25 @@ class Stager:
         )
 
     def _stage(self, image: Image, download: str) -> str:
-        by_node = is_url(image.source) and _NODE_CAN_FETCH[image.content].fullmatch(file_name(image.source))
+        # A node writes the URL into its task log, so one with a password or a signature stays on the controller.
+        is_public = is_url(image.source) and printable(image.source) == image.source
+        by_node = is_public and _NODE_CAN_FETCH[image.content].fullmatch(file_name(image.source))
         if download == "node" and not by_node:
-            raise KilnError("a node fetches only the URL of a .qcow2 or an .iso; set download to auto")
-        if by_node and download != "controller":
-            try:
-                return self._download(image, by_node["extension"], by_node["compression"] or None)
-            except TransientError:
+            raise KilnError("a node fetches only the plain URL of a .qcow2 or an .iso; set download to auto")
+        if not by_node or download == "controller":
+            return self._upload(image)
+        try:
+            metadata = self._api.get(f"nodes/{self._node}/query-url-metadata", url=image.source)
+        except ProxmoxError:
+            # The node lacks the route, or the token the privilege. The controller says best if it is the URL.
+            if download == "node":
                 raise
-            except ProxmoxError as error:
-                # The node may lack the route, or the token the privilege. The controller says best what else is wrong.
-                if download == "node" or "checksum mismatch" in str(error):
-                    raise
-        return self._upload(image)
+            return self._upload(image)
+        if "html" in metadata.get("mimetype", ""):
+            raise KilnError(f"{image.source} is an HTML page, not an image. Check the URL.")
+        return self._download(image, by_node["extension"], by_node["compression"] or None)
 
     def _download(self, image: Image, extension: str, compression: str | None) -> str:
-        metadata = self._api.get(f"nodes/{self._node}/query-url-metadata", url=image.source)
-        if "html" in metadata.get("mimetype", ""):
-            raise KilnError(f"{printable(image.source)} is an HTML page, not an image. Check the URL.")
         digest = resolve_checksum(image.checksum, file_name(image.source)) if image.checksum else None
         volume = f"{image.stem(self._owner)}-{digest.value[:_DIGEST_LENGTH] if digest else 'unverified'}.{extension}"
         parameters = {

@@ -82,7 +82,8 @@ def _settings(item: Mapping[str, Any]) -> dict[str, str]:
     if kind_of(item) == "bridge":
         settings.update(bridge_ports=" ".join(item.get("ports") or ()), bridge_vlan_aware=item.get("vlan_aware"))
     elif item.get("parent"):
-        settings.update({"vlan-raw-device": item["parent"], "vlan-id": item.get("vlan")})
+        # Proxmox reports the tag that a name like vlan20 implies as if it had been set.
+        settings.update({"vlan-raw-device": item["parent"], **({"vlan-id": item["vlan"]} if item.get("vlan") else {})})
     return {key: properties.as_text(value or "") for key, value in settings.items()}
 
 

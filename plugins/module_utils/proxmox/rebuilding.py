@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from . import creating, notes, tasks, updating
+from .compare import rebuilt_slots
 from .creating import Ids, Request
 from .directory import Directory
 from .disks import allocation
@@ -27,8 +28,8 @@ def swap_root(
     disk = allocation(creating.root_disk(wanted), slot, source)
     if vm.running:
         vm = directory.read(updating.shut_down(api, vm))
-    if slot in vm.options:
-        tasks.run(api, "POST", f"{vm.path}/config", {"delete": slot, "force": True, "digest": vm.digest})
+    if doomed := rebuilt_slots(wanted, vm):
+        tasks.run(api, "POST", f"{vm.path}/config", {"delete": ",".join(doomed), "force": True, "digest": vm.digest})
     tasks.run(api, "POST", f"{vm.path}/config", {slot: disk})
     if donor := donor or find_donor(directory, wanted.owner, vm):
         creating.destroy(directory.api, donor)

@@ -62,8 +62,11 @@ class Vm:
     def managed(self) -> notes.Managed:
         return notes.Managed.of(self.mark)
 
+    def refuse_newer_mark(self, owner: str) -> None:
+        notes.read(self.config.get("description", ""), owner)
+
     def is_owned_by(self, owner: str) -> bool:
-        notes.read(self.config.get("description", ""), owner)  # Refuses the owner's mark in a newer format.
+        self.refuse_newer_mark(owner)
         return self.mark is not None and self.mark.owner == owner
 
     @property

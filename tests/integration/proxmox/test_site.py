@@ -10,7 +10,9 @@ import pytest
 import yaml
 
 from tests.lab.files import FileServer
-from tests.standins.proxmox import access
+from tests.lab.lan import USER, Lan
+from tests.lab.project import Project
+from tests.standins.proxmox import Proxmox, access
 
 WRITE = "^(POST|PUT|DELETE) "
 
@@ -77,11 +79,12 @@ def test_the_life_of_a_cluster(pve, project, tmp_path):
     claim = a.node.storage("ceph").allocate(9999, 1 << 30, name="vm-9999-pvc-1").volid
     pve.set(a, scsi2=claim)
     pve.migrate(c, "pve3")
+    c.agent_addresses = {c.nets()["net0"]["macaddr"]: ["fe80::1", "10.0.0.99"]}
     vms(project)["a"] |= {"vm_disk": "30G", "vm_memory": "4G", "vm_extra_disks": {}}
     vms(project)["b"] |= {"vm_ip": "10.0.0.22/24", "vm_user_data": {"runcmd": ["true"]}}
     vms(project)["c"] |= {"vm_description": ""}
     text = project.run().text
-    for expected in ("memory: 2G -> 4G", "replace", "cluster_prune=a/data"):
+    for expected in ("memory: 2G -> 4G", "replace", "cluster_prune=a/data", "10.0.0.99"):
         assert expected in text
     assert (a.disk("scsi0").size, a.pending, a.starts) == (30 << 30, {"memory": "4096"}, 1)
     assert (len(a.node.storage("local").files()), pve.seed("b"), len(pve.vms)) == (2, seed_of_b, 4)
@@ -188,7 +191,8 @@ def test_a_pool_of_nodes_on_shared_storage_with_a_node_going_offline(pve, projec
     with FileServer(tmp_path / "site", namespace) as site:
         url = site.add("os.qcow2", project.vars["vm_image"]["url"])
         project.vars |= {"vm_image": {"url": url}, "proxmox_file_storage": "nfs", "proxmox_storage": "ceph"}
-        vms(project).update({f"vm{n}": {"vm_hypervisor": f"pve{n % 2 + 1}"} for n in range(8)})
+        pool = {"groups": "vms", "count": 4, "hypervisors": {"pve1": {"first_id": 200}, "pve2": {}}}
+        project.write("inventory/pools.yml", {"plugin": "kiln.cluster.pools", "pools": {"web": pool}})
         pve.workers.seconds["qmcreate"] = 0.5
         project.run()
     assert [path.rpartition("/")[2] for _, path, _ in pve.writes()].count("download-url") == 1
@@ -197,11 +201,9 @@ def test_a_pool_of_nodes_on_shared_storage_with_a_node_going_offline(pve, projec
 
     pve.nodes["pve2"].online = False
     project.vars |= {"vm_autostart": False}
-    for variables in vms(project).values():
-        variables.clear()
     assert "pve2 is offline" in project.run(fails=True).text
-    assert [(vm.node.name, vm.config["onboot"]) for vm in map(pve.vm, ("vm0", "vm1"))] == [("pve1", "0"), ("pve2", "1")]
-    assert len(pve.vms) == 8
+    assert [pve.vm(name).config["onboot"] for name in ("web-pve1-4", "web-pve2-4")] == ["0", "1"]
+    assert (len(pve.vms), pve.vm("web-pve1-4").vmid) == (8, 203)
 
 
 @pytest.mark.slow
@@ -279,3 +281,22 @@ def test_the_modules_alone_in_someone_elses_playbook(pve, project):
     assert pve.seed("web")["user-data"] == "#cloud-config\nsecond: secret\n"
     assert guest["guests"]["web"]["addresses"] == {"aa": ["10.0.0.9"]}
     assert [(each["name"], each["config"]["agent"]) for each in survey["vms"]] == [("web", "1")]
+
+
+@pytest.mark.slow
+def test_snippets_over_real_ssh_with_sudo(tmp_path):
+    with Lan() as lan, Proxmox(tmp_path / "pve", namespace=lan.controller) as pve:
+        node, storage = lan.add_hypervisor(2), pve.nodes["pve1"].storage("local")
+        node.run("mkdir", "-p", "/tmp/vz")
+        storage.configured_path, storage.path = Path("/tmp/vz"), node.path("/tmp/vz")
+        pve.add_template(900, "base")
+        api = {key: value for key, value in pve.host_vars().items() if key.startswith("proxmox_")}
+        host = {**api, "ansible_host": f"{lan.subnet}.2", "ansible_user": USER, "proxmox_seed": "snippets"}
+        vm = {"vm_image": {"template": "base"}, "vm_boot_timeout": 0}
+        hosts = {"proxmox_hosts": {"hosts": {"pve1": host}}, "vms": {"hosts": {"a": vm}}}
+        project = Project(tmp_path, lan.controller, hosts, cluster_name="lab", cluster_distribution="none")
+        assert "PRIVATE KEY" not in project.run("site", "-vvv").output
+        assert "PRIVATE KEY" in pve.seed("a")["user-data"]
+        assert node.run("sh", "-c", "stat -c '%U %a' /tmp/vz/snippets/*").splitlines() == ["root 600"] * 3
+        project.run("destroy", confirm="lab")
+        assert node.run("ls", "-A", "/tmp/vz/snippets") == ""

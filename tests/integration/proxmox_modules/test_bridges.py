@@ -55,6 +55,10 @@ def test_someone_elses_pending_edits_are_neither_applied_nor_dropped(pve, method
     assert pve.writes() == []
 
 
+def test_a_vlan_whose_name_gives_its_tag(pve):
+    assert [len(converge(pve, {"name": "vlan30", "parent": "eno2"})) for _ in range(2)] == [1, 0]
+
+
 def test_an_edit_that_someone_begins_meanwhile_is_not_applied(pve):
     node = pve.nodes["pve1"]
     pve.faults.after("^POST ", lambda _: node.staged_interfaces.update(vmbr9={"type": "bridge"}))

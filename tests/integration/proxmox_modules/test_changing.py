@@ -168,6 +168,13 @@ def test_a_new_image_alone_replaces_nothing(vm, run):
     assert run(web(image="local:import/other.qcow2")) == {}
 
 
+def test_secure_boot_comes_with_a_rebuild(pve, run):
+    run(web(bios="ovmf"))
+    assert run(web(bios="ovmf", secure_boot=True)) == {"EFI disk": "REBUILD"}
+    run(web(bios="ovmf", secure_boot=True, generation=1))
+    assert (pve.vm("web").drives()["efidisk0"]["pre-enrolled-keys"], pve.strays()) == ("1", set())
+
+
 def test_a_protected_vm_is_not_rebuilt(pve, vm, run):
     pve.set(vm, protection=1)
     assert "the VM is protected" in run.error(web(generation=1))

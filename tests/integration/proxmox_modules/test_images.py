@@ -76,6 +76,11 @@ def test_the_controller_steps_in_for_a_node_without_route_or_privilege(pve, site
         stage(pve, url, name="third", download="node")
 
 
+def test_a_signed_url_is_not_shown_to_the_node(pve, site, qcow2):
+    stage(pve, site.add("a.qcow2", qcow2) + "?signature=secret")
+    assert "secret" not in repr(pve.requests)
+
+
 def test_a_large_local_file_is_streamed_and_staged_again_when_it_changes(pve, tmp_path):
     path = tmp_path / "disk.img"
     for size in (11 << 20, 12 << 20):
@@ -89,7 +94,7 @@ def test_a_large_local_file_is_streamed_and_staged_again_when_it_changes(pve, tm
     [
         ("a.qcow2", None, {"checksum": "0" * 64}, "checksum mismatch"),
         ("a.img", None, {"checksum": "0" * 64}, "Wrong checksum"),
-        ("a.qcow2", b"<html>Sign in</html>", {}, "HTML"),
+        ("a.qcow2", b"<html>Sign in</html>", {}, "not in qcow2 format"),
         ("a.img", ISO, {}, "was given as a disk image"),
     ],
     ids=["node", "controller", "page", "iso"],
@@ -98,6 +103,13 @@ def test_a_bad_image_leaves_nothing(pve, site, qcow2, name, content, options, me
     with pytest.raises(KilnError, match=message):
         stage(pve, site.add(name, content or qcow2), **options)
     assert stored(pve) == {}
+
+
+def test_a_redirect_to_a_page_is_not_taken_for_an_iso(pve, site):
+    site.add("a.iso/index.html", "<html>Sign in</html>")
+    with pytest.raises(KilnError, match="is an HTML page"):
+        stage(pve, site.url("a.iso"), content="iso")
+    assert pve.writes() == []
 
 
 @pytest.mark.parametrize("name", ["a.qcow2", "a.img"])

@@ -86,7 +86,7 @@ class ProxmoxBackend(Backend):
         found = []
         for vm in view.vms:
             if owner:
-                vm.is_owned_by(owner)
+                vm.refuse_newer_mark(owner)
             if vm.mark and vm.node in view.result["scope"] and vm.mark.details.get("cluster") == inventory.cluster.name:
                 provenance = Provenance.from_details(vm.mark.details)
                 found.append(FoundVm(vm.name, str(vm.vmid), vm.mark.owner, provenance, vm.running, hypervisor.name, vm))

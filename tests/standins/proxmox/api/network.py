@@ -42,6 +42,8 @@ def listing(call):
             continue
         if kind in (None, settings["type"]) or (is_bridge and kind.startswith("any_")):
             entry = {key: int(value) if key in NUMBERS else value for key, value in settings.items() if value != "0"}
+            if implied := re.fullmatch(r"(?:vlan|\w+\.)(\d+)", name):
+                entry["vlan-id"] = implied[1]
             if "comments" in entry:
                 entry["comments"] = entry["comments"].rstrip("\n") + "\n"
             entries.append({**entry, "iface": name, **({"active": 1} if name in node.interfaces else {})})
