@@ -44,7 +44,7 @@ Every machine is an Ansible host, and its specification is ordinary group and ho
 - Sizes are binary, and may be written `2G`, `2GiB`, `2 GB` or `512M`. Numbers and booleans may be strings, choices
   may be in any case, and a list may be one value or a comma-separated string.
 - A relative path is looked for beside the inventory, then in the current folder. Ansible reads every file in an
-  inventory folder as inventory, so keep keys and templates outside it or in a folder whose name starts with a dot.
+  inventory folder as inventory, so keep keys and templates outside it, or below `group_vars`.
 - User-data, Ignition and patches are given as data, text or a path. Only a `.j2` file is rendered. Ansible templates
   text in the inventory itself, so tag literal braces there with `!unsafe`.
 - Limits: {MAX_NODES} nodes, {format_size(MAX_DOCUMENT_SIZE)} for each user-data, Ignition or patch document, and \

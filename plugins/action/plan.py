@@ -9,8 +9,8 @@ from ..plugin_utils.action import Outcome, RunAction, say, warn
 from ..plugin_utils.dispatch import queue, read_surveys
 from ..plugin_utils.hypervisors.base import Intent
 from ..plugin_utils.inventory.problems import Problems
-from ..plugin_utils.planning.identity import owner_of
-from ..plugin_utils.planning.planner import ClusterPlan, plan_destroy, plan_machines
+from ..plugin_utils.planning.identity import owner_of, refuse_if_secrets_are_lost
+from ..plugin_utils.planning.planner import ClusterPlan, inspect_machines, plan_destroy, plan_machines
 from ..plugin_utils.run import Run
 from ..plugin_utils.state.folder import SECRETS
 
@@ -25,8 +25,9 @@ class ActionModule(RunAction):
         intent, problems = options["intent"], Problems()
         read_surveys(self.store, run, owner_of(run))
         if intent == "inspect":
-            if run.known_secrets or any(survey.vms for survey in run.surveys.values()):
-                plan_machines(run, Intent.CONVERGE, options["names"], problems, inspect=True)
+            refuse_if_secrets_are_lost(run)
+            if run.known_secrets:
+                inspect_machines(run)
             return Outcome()
         if intent == "destroy":
             plan = plan_destroy(run, problems)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections import ChainMap
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -33,7 +33,10 @@ class ActionModule(RunAction):
 
     def begin(self, task_vars: dict[str, Any], options: dict[str, Any]) -> Run:
         problems = Problems()
-        source = Source(plain(task_vars["groups"]), task_vars["hostvars"].__getitem__, _folder(task_vars), self._render)
+        hostvars = task_vars["hostvars"]
+        source = Source(
+            plain(task_vars["groups"]), hostvars.__getitem__, _folder(task_vars), partial(self._render, hostvars)
+        )
         inventory = resolve(source, problems, needs_nodes=options["operation"] != "destroy")
         for warning in problems.warnings:
             warn(warning)
@@ -65,9 +68,10 @@ class ActionModule(RunAction):
         run.known_secrets = load_secrets(run.cluster)
         return Outcome(values={"nodes": len(run.inventory.nodes), "hypervisors": len(run.inventory.hypervisors)})
 
-    def _render(self, template: str, variables: Any) -> str:
+    def _render(self, hostvars: Any, host: str, template: str) -> str:
         try:
-            templar = self._templar.copy_with_new_env(available_variables=ChainMap({}, variables))
+            variables = {**hostvars.raw_get(host), "hostvars": hostvars}
+            templar = self._templar.copy_with_new_env(available_variables=variables)
             return str(plain(templar.template(trust_as_template(template), escape_backslashes=False)))
         except AnsibleError as error:
             raise KilnError(f"the template cannot be rendered: {str(error).splitlines()[0]}") from None

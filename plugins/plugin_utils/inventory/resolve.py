@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ class Source:
     groups: Mapping[str, Sequence[str]]
     variables_of: Callable[[str], Mapping[str, Any]]
     folder: Path
-    render: Callable[[str, Mapping[str, Any]], str]
+    render: Callable[[str, str], str]  # Given a host and a template.
 
 
 def all_variables() -> tuple[Variable, ...]:
@@ -101,7 +102,7 @@ class _Resolver:
     def _reader(self, host: str) -> HostReader:
         if host not in self._readers:
             variables = self._source.variables_of(host)
-            origin = Origin("", (self._source.folder, Path.cwd()), lambda text: self._source.render(text, variables))
+            origin = Origin("", (self._source.folder, Path.cwd()), partial(self._source.render, host))
             self._readers[host] = HostReader(host, variables, origin, self._problems)
         return self._readers[host]
 

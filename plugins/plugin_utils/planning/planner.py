@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,10 +13,11 @@ from ..hypervisors.base import Arguments, Intent, Order, Plan, Request
 from ..inventory.problems import Problems
 from ..registry import backends, distributions
 from ..run import Machine, Run
+from .guards import check_distribution, check_orders, check_roster
 from .identity import mint_secrets, owner_of, refuse_if_secrets_are_lost
-from .orders import must_leave_first, order_for, resident
+from .orders import order_for, resident
 from .provenance import Provenance
-from .roster import adopt_record, check_roster, locate, take_roster
+from .roster import adopt_record, locate, take_roster
 
 
 @dataclass(frozen=True)
@@ -35,36 +37,37 @@ class ClusterPlan:
     effects: list[Effect] = field(default_factory=list)
 
 
-def plan_machines(
-    run: Run, intent: Intent, names: Collection[str], problems: Problems, *, inspect: bool = False
-) -> ClusterPlan:
+def inspect_machines(run: Run) -> None:
+    """Give each machine the changes that it awaits, refusing none."""
+    _recognise(run)
+    take_roster(run, Problems())
+    _plan(run, Intent.CONVERGE, [machine for machine in run.machines.values() if machine.selected], Problems())
+
+
+def plan_machines(run: Run, intent: Intent, names: Collection[str], problems: Problems) -> ClusterPlan:
     """Plan for the named machines, or else the selected ones. Raises KilnError with every problem that it finds."""
-    refuse_if_secrets_are_lost(run)
-    adopt_record(run, owner_of(run))
-    _check_distribution(run)
-    if intent is Intent.CONVERGE and not inspect:
+    if not names and intent not in (Intent.CONVERGE, Intent.RECORD):
+        raise KilnError(f"the intent {intent} needs machines_names")
+    _recognise(run)
+    if intent is Intent.CONVERGE:
         run.known_secrets = mint_secrets(run)
     take_roster(run, problems)
-    if not inspect:
-        check_roster(run, problems)
+    check_roster(run, problems)
+    problems.raise_any()
+    if not run.prepared:
+        distributions()[run.cluster.distribution].prepare(run, problems)
         problems.raise_any()
-        if not run.prepared:
-            distributions()[run.cluster.distribution].prepare(run, problems)
-            problems.raise_any()
-            run.prepared = True
-    if intent in (Intent.RESTART, Intent.STAGE, Intent.REBUILD, Intent.DELETE) and not names:
-        raise KilnError(f"the intent {intent} needs machines_names")
+        run.prepared = True
     chosen = [m for m in run.machines.values() if (m.name in names if names else m.selected or intent is Intent.RECORD)]
     for machine in chosen:
         if names and machine.hypervisor is None and not machine.leaving:
             problems.add(machine.name, "vm_hypervisor", "its hypervisor did not answer; run again when it does")
-    orders = [order for machine in chosen if machine.hypervisor and (order := order_for(run, machine, intent))]
-    plan = _ask_backends(run, run.secrets.id, orders, problems, shared=intent is Intent.CONVERGE)
-    for order in orders:
-        if order.intent in (Intent.CONVERGE, Intent.RESTART, Intent.REBUILD):
-            _merge_changes(run.machines[order.name], order, plan)
-    if not inspect:
-        _refuse(run, plan, problems)
+    if intent is Intent.STAGE:
+        # What would stop the rebuild must show now, before the node is drained and leaves the cluster.
+        _plan(deepcopy(run), Intent.REBUILD, chosen, problems)
+        problems.raise_any()
+    plan = _plan(run, intent, chosen, problems)
+    problems.raise_any()
     return plan
 
 
@@ -97,6 +100,22 @@ def take_effect(run: Run, effects: Sequence[Effect], failed: Collection[str]) ->
         machine.recorded = effect.provenance.record if effect.provenance else None
         machine.built = effect.provenance.built if effect.provenance else machine.built
         locate(run, machine)
+
+
+def _recognise(run: Run) -> None:
+    refuse_if_secrets_are_lost(run)
+    adopt_record(run, owner_of(run))
+    check_distribution(run)
+
+
+def _plan(run: Run, intent: Intent, machines: Sequence[Machine], problems: Problems) -> ClusterPlan:
+    orders = [order for machine in machines if machine.hypervisor and (order := order_for(run, machine, intent))]
+    plan = _ask_backends(run, run.secrets.id, orders, problems, shared=intent is Intent.CONVERGE)
+    for order in orders:
+        if order.intent in (Intent.CONVERGE, Intent.RESTART, Intent.REBUILD):
+            _merge_changes(run.machines[order.name], order, plan)
+    check_orders(run, orders, plan.changes, problems)
+    return plan
 
 
 def _ask_backends(
@@ -141,29 +160,3 @@ def _merge_changes(machine: Machine, order: Order, plan: ClusterPlan) -> None:
     machine.changes = own + (theirs if order.intent is Intent.CONVERGE else [])
     if own and order.intent is Intent.CONVERGE:
         plan.changes[machine.name] = theirs + own
-
-
-def _check_distribution(run: Run) -> None:
-    founded_with = run.record.facts.get("distribution")
-    if run.record.founded and founded_with and run.cluster.distribution not in (founded_with, "none"):
-        raise KilnError(
-            f"cluster_distribution: {run.cluster.name} is a {founded_with} cluster, which cannot change; set it back, "
-            "or destroy the cluster first"
-        )
-
-
-def _refuse(run: Run, plan: ClusterPlan, problems: Problems) -> None:
-    _report_refused(plan.changes, problems)
-    if run.cluster.distribution == "none":
-        for machine in run.machines.values():
-            if machine.leaving and machine.selected and must_leave_first(run, machine):
-                advice = "set cluster_distribution back, so that Kiln can drain it"
-                problems.add(machine.name, "vm_state", f"the node is a member of a Kubernetes cluster; {advice}")
-    problems.raise_any()
-
-
-def _report_refused(changes: Mapping[str, Sequence[Change]], problems: Problems) -> None:
-    for name, listed in changes.items():
-        for change in listed:
-            if change.kind is Kind.REFUSED:
-                problems.add(name, change.field, f"{change.before} -> {change.after} is refused: {change.advice}")

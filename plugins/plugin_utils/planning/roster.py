@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
 from ...module_utils.changes import Change, Kind
 from ..hypervisors.base import FoundVm
-from ..inventory.problems import Problems, name_some
+from ..inventory.problems import Problems
 from ..inventory.resolve import fit
 from ..inventory.specs import NodeSpec, Role
 from ..nodes.access import last_known_hypervisors
@@ -37,13 +36,6 @@ def take_roster(run: Run, problems: Problems) -> None:
     machines += _pruned_remnants(run, {machine.vm_name for machine in machines})
     machines.sort(key=lambda machine: list(Role).index(machine.role))
     run.machines = {machine.name: _carry_over(run, machine) for machine in machines}
-
-
-def check_roster(run: Run, problems: Problems) -> None:
-    _check_prune(run, problems)
-    _check_addresses_in_use(run, problems)
-    if run.cluster.distribution != "none":
-        _check_members_reach_each_other(run, problems)
 
 
 def _owned(run: Run, owner: str | None) -> list[FoundVm]:
@@ -133,50 +125,3 @@ def locate(run: Run, machine: Machine) -> None:
         backend, nic = backends()[hypervisor.kind], machine.built.lifeline
         machine.address = nic.addresses[0] if nic.addresses else machine.address
         machine.jump = backend.jump(hypervisor) if backend.is_private(nic, hypervisor) else ()
-
-
-def _check_prune(run: Run, problems: Problems) -> None:
-    for entry in run.cluster.prune:
-        name, _, disk = entry.partition("/")
-        node = run.inventory.nodes.get(name)
-        if node and not disk and node.state != "absent":
-            problems.add(
-                name, "cluster_prune", "the node is still in the inventory; set its vm_state to absent instead"
-            )
-        elif node and disk in {extra.name for extra in node.extra_disks}:
-            problems.add(name, "cluster_prune", f"the disk {disk} is still in vm_extra_disks; remove it there first")
-        elif not node and not any(name in (machine.name, machine.vm_name) for machine in run.machines.values()):
-            problems.warn(name, "cluster_prune", "there is no such VM, so nothing is deleted")
-
-
-def _check_addresses_in_use(run: Run, problems: Problems) -> None:
-    """The inventory no longer shows the address of a VM that left it, or of one that awaits a rebuild."""
-    holders = {
-        address: machine.name
-        for machine in run.machines.values()
-        if machine.found
-        for nic in machine.found.provenance.built.nics
-        for address in nic.addresses
-    }
-    for machine in run.machines.values():
-        if machine.spec and not machine.leaving and not machine.found:
-            for address in (address for nic in machine.spec.nics for address in nic.addresses if address in holders):
-                advice = "choose another, or first delete or replace that VM"
-                problems.add(machine.name, "vm_ip", f"the VM of {holders[address]} still has {address}; {advice}")
-
-
-def _check_members_reach_each_other(run: Run, problems: Problems) -> None:
-    segments: dict[str, list[str]] = defaultdict(list)
-    for machine in run.members:
-        if machine.built and machine.hypervisor and machine.spec and not machine.leaving:
-            hypervisor, nic = run.inventory.hypervisors[machine.hypervisor], machine.built.lifeline
-            private = backends()[hypervisor.kind].is_private(nic, hypervisor)
-            segments[f"NAT network {nic.network} on {hypervisor.name}" if private else "a bridge"].append(machine.name)
-    (first, settled), *others = segments.items() or [("", [])]
-    for segment, names in others:
-        problems.add(
-            name_some(names),
-            "vm_network",
-            f"from {segment}, nodes cannot reach {name_some(settled)} behind {first}; put all nodes on a shared "
-            "vm_bridge, or on one network of one vm_hypervisor",
-        )

@@ -11,6 +11,7 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.in_process import cal
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.identity import load_secrets, owner_of
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.planner import plan_destroy, plan_machines
+from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.provenance import Record
 from ansible_collections.kiln.cluster.plugins.plugin_utils.run import Run
 
 from tests.lab.project import REPOSITORY
@@ -62,11 +63,13 @@ class Cluster:
         self.folder = folder
         self.hypervisor = hypervisor
         self.nodes = nodes
+        self.group = "vms"
+        self.record = Record()
         small = {"vm_memory": "128M", "vm_cpus": 1, "vm_disk": "1G", "libvirt_shutdown_timeout": 5}
         self.vars = {"libvirt_uri": hypervisor.uri, "vm_image": str(image), "vm_state": "stopped", **small, **variables}
 
     def plan(self, intent="converge", *names, confirm="", **extra):
-        inventory, problems = resolved({"vms": self.nodes}, self.vars | extra, self.folder)
+        inventory, problems = resolved({self.group: self.nodes}, self.vars | extra, self.folder)
         problems.raise_any()
         operation = "destroy" if intent == "destroy" else "site"
         run = Run(
@@ -79,6 +82,7 @@ class Cluster:
             confirm,
             load_secrets(inventory.cluster),
         )
+        run.record = self.record
         local = inventory.hypervisors["local"]
         survey = call(
             self.hypervisor, "libvirt_info", **BACKEND.survey_batches(inventory, owner_of(run), local)["survey"]

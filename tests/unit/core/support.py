@@ -20,7 +20,7 @@ def resolved(groups, variables=None, folder=Path("/nonexistent"), **options):
     hosts = {name: {**BASE, **(variables or {}), **own} for group in groups.values() for name, own in group.items()}
     members = {"all": list(hosts), **{name: list(group) for name, group in groups.items()}}
     problems = Problems()
-    return resolve(Source(members, hosts.__getitem__, folder, lambda text, _: text), problems, **options), problems
+    return resolve(Source(members, hosts.__getitem__, folder, lambda host, text: text), problems, **options), problems
 
 
 def node(folder=Path("/nonexistent"), **variables):
