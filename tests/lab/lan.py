@@ -35,7 +35,7 @@ class Lan:
     def __enter__(self):
         self.controller = self._stack.enter_context(Namespace())
         self.controller.add_bridge("lan", f"{self.subnet}.1/24")
-        self._public_key = _new_key(self.controller.path("/run/id_ed25519"))
+        self.public_key = _new_key(self.controller.path("/run/id_ed25519"))
         _replace(self.controller, "/etc/ssh/ssh_config", SSH_CONFIG)
         return self
 
@@ -56,10 +56,13 @@ class Lan:
         self._start_sshd(hypervisor, address)
         return hypervisor
 
-    def _start_sshd(self, hypervisor, address):
+    def trust(self, address, host_key):
         with self.controller.path("/run/known_hosts").open("a") as known_hosts:
-            known_hosts.write(f"{address} {_new_key(hypervisor.path('/run/ssh_host_key'))}")
-        hypervisor.path("/run/authorized_keys").write_text(self._public_key)
+            print(address, host_key, file=known_hosts)
+
+    def _start_sshd(self, hypervisor, address):
+        self.trust(address, _new_key(hypervisor.path("/run/ssh_host_key")))
+        hypervisor.path("/run/authorized_keys").write_text(self.public_key)
         hypervisor.path("/run/sshd_config").write_text(SSHD_CONFIG)
         hypervisor.path("/run/sshd").mkdir()
         hypervisor.popen(shutil.which("sshd"), "-D", "-f", "/run/sshd_config", stdin=subprocess.DEVNULL)
@@ -85,4 +88,4 @@ def _replace(namespace, path, content):
 
 def _new_key(path):
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", path)
-    return path.with_suffix(".pub").read_text()
+    return path.with_suffix(".pub").read_text().strip()

@@ -1,0 +1,3 @@
+---
+cluster_name: bridged
+cluster_distribution: none
