@@ -20,7 +20,7 @@ from . import layout
 from .layout import Layout
 
 _SCRIPT = """
-tell() {{ printf '%s %s\\n' "$(base64 | tr -d '\\n')" "$1"; }}
+tell() {{ printf 'kiln %s %s\\n' "$(base64 | tr -d '\\n')" "$1"; }}
 for file in {files}; do
     if [ -f "$file" ]; then tell "$file" <"$file"; fi
 done
@@ -49,8 +49,9 @@ class Seen:
 
     @classmethod
     def parse(cls, paths: Layout, output: str) -> Seen:
-        lines = (line.partition(" ") for line in output.splitlines())
-        told = {name: base64.b64decode(content).decode(errors="replace") for content, _, name in lines}
+        # A login script may print lines of its own.
+        lines = re.findall(r"^kiln (\S*) (.+)$", output, re.MULTILINE)
+        told = {name: base64.b64decode(content).decode(errors="replace") for content, name in lines}
         return cls(
             paths,
             binary=told["binary"],

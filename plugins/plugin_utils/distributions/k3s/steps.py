@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ....module_utils.errors import KilnError
+from ...inventory.specs import Role
 from ...kubernetes.api import Api, describe_errors
 from ...kubernetes.nodes import wait_for_nodes
 from ...nodes.waiting import for_each
@@ -112,11 +113,14 @@ class K3sSteps(Steps):
     def restore(self, snapshot: Path) -> None:
         """Every node stops before the first server is reset, so that nothing of the old cluster meets the new."""
         version = self.run.record.facts[VERSION]
-        running = [machine for machine in self.run.members if machine.running]
-        self.fleet.look(running)
-        if silent := {name: why for name, why in self.fleet.errors.items() if self.run.machines[name] in running}:
-            raise KilnError(f"restore needs every running node to answer: {describe_errors(silent)}")
-        staying = [machine for machine in running if machine.awaited]
+        self.fleet.look([machine for machine in self.run.members if machine.running])
+        silent = {
+            name: why for name, why in self.fleet.errors.items() if self.run.machines[name].role is Role.CONTROL_PLANE
+        }
+        if silent:
+            raise KilnError(f"restore needs every server to answer: {describe_errors(silent)}")
+        answering = [machine for machine in self.run.members if machine.name in self.fleet.seen]
+        staying = [machine for machine in answering if machine.awaited]
         for machine in staying:
             releases.fetch_release(self.run, spec_of(machine), version, machine.arch)
 
@@ -124,7 +128,7 @@ class K3sSteps(Steps):
             Shell(self.run, machine).set_data_aside()
             self.fleet.look_at(machine)
 
-        if errors := for_each("stopping k3s", running, clear)[1]:
+        if errors := for_each("stopping k3s", answering, clear)[1]:
             raise KilnError(describe_errors(errors))
         first = staying[0]
         self.installer.configure(first, version=version, server_url=None, server_ca=None, start=False)
