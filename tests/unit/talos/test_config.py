@@ -175,6 +175,14 @@ def test_brought_secrets_are_used_and_cannot_change(make_run, bundle):
     assert "talos_secrets: differs from what the cluster was made with" in problems.errors[0]
 
 
+@pytest.mark.parametrize(
+    ("root", "other", "by_size"), [("scsi", None, True), ("scsi", "sata", True), ("virtio", "scsi", False)]
+)
+def test_the_root_disk_is_chosen_by_size_where_its_name_is_unsure(config_of, root, other, by_size):
+    spec = node(vm_disk_options={"bus": root}, vm_extra_disks={"osd": {"size": "9G", "bus": other}})
+    assert config_of(spec).settings.get("machine.install.diskSelector.size") == (f"== {20 << 30}" if by_size else None)
+
+
 def test_the_installer_is_not_left_to_guess_between_disks(make_run):
     problems = Problems()
     DISTRIBUTION.prepare(make_run(node(vm_image="talos-iso", vm_disk="20G", vm_extra_disks={"osd": "20G"})), problems)

@@ -6,8 +6,9 @@ import pytest
 import yaml
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos import talosctl
-from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.blueprint import Blueprint
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.blueprint import Blueprint, founder_of
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.checks import check_inventory
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.distribution import DISTRIBUTION
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.factory import (
     ARCHITECTURES,
     Factory,
@@ -81,6 +82,16 @@ def test_a_cluster_is_founded_only_when_every_server_says_that_it_has_none(make_
     run.remember(founded=True)
     with pytest.raises(KilnError, match="Run the playbook restore"):
         needs_founding(run, {"cp-1": False}, {})
+
+
+def test_the_run_after_a_killed_one_bootstraps_the_same_node_whatever_its_limit(make_run):
+    run = make_run(node(), node("cp-2", vm_ip="10.9.0.12/24"))
+    DISTRIBUTION.prepare(run, Problems())
+    first = run.machines["cp-1"]
+    first.selected = False
+    assert founder_of(run).name == "cp-2"
+    first.recorded = run.record  # Its VM exists.
+    assert founder_of(run) is first
 
 
 def test_a_node_whose_disk_is_not_mounted_yet_does_not_count_as_empty(monkeypatch):

@@ -17,6 +17,8 @@ from .patch import components, kiln_patch
 from .talosctl import Talosctl
 from .versions import Pins
 
+FOUNDER = "talos_founder"
+
 
 def pins_of(run: Run) -> Pins:
     """A cluster's versions follow the inventory until it is founded. After that only `upgrade` moves them."""
@@ -26,6 +28,15 @@ def pins_of(run: Run) -> Pins:
         if run.record.founded or run.operation == "restore"
         else Pins.choose(asked, recorded)
     )
+
+
+def founder_of(run: Run) -> Machine | None:
+    """The server to bootstrap. The marks name it beforehand, so the run after a killed one cannot pick another."""
+    named = run.machines.get(run.record.facts.get(FOUNDER, ""))
+    if named and named.exists:
+        return named
+    wanted = (server for server in run.control_plane if server.spec and server.spec.state == "running")
+    return next((server for server in wanted if server.selected and server.hypervisor), None)
 
 
 def schematic_of(spec: NodeSpec) -> Schematic:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import base64
-import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -29,10 +27,7 @@ _REQUIRED = (
 
 
 def generate(talosctl: Talosctl, schema: str) -> Bundle:
-    with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
-        file = Path(folder, "secrets.yaml")
-        talosctl.run("gen", "secrets", "--talos-version", schema, "--output-file", file)
-        return dict(yaml.safe_load(file.read_text()))
+    return dict(yaml.safe_load(talosctl.run("gen", "secrets", f"--talos-version={schema}", "--output-file=-")))
 
 
 def brought(settings: Mapping[str, Any]) -> Bundle | None:

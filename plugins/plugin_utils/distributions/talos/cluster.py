@@ -65,7 +65,9 @@ class Cluster(ExitStack):
         return Api(self.run, self.authority.issue())
 
     def has_cni(self) -> bool:
-        servers = [server for server in self.run.control_plane if server.spec and server.hypervisor]
+        servers = [
+            server for server in self.run.control_plane if server.spec and server.hypervisor and not server.leaving
+        ]
         return all(self.blueprint.config(as_built(server)).has_cni for server in servers[:1])
 
     def wait(self, stage: str, probe: Callable[[], T], timeout: float | None = None) -> T:

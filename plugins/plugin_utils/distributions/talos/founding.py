@@ -9,6 +9,7 @@ from ....module_utils.errors import KilnError
 from ...kubernetes.api import describe_errors
 from ...nodes.waiting import NotYet, for_each, wait_for
 from ...run import Machine, Run
+from .blueprint import founder_of
 from .cluster import Cluster, is_due
 from .node import InMaintenance
 from .talosctl import TalosctlError
@@ -35,8 +36,8 @@ def needs_founding(run: Run, has_data: Mapping[str, bool], silent: Mapping[str, 
 def found_once(cluster: Cluster) -> Machine | None:
     """The node that was, or in check mode would be, bootstrapped."""
     run = cluster.run
-    founder = next((server for server in run.control_plane if is_due(run, server)), None)
-    if founder is None:
+    founder = founder_of(run)
+    if founder is None or not any(is_due(run, server) for server in run.control_plane):
         return None
     if not needs_founding(run, *ask_servers(cluster)):
         run.remember(founded=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from ....module_utils.serialise import merge
@@ -31,7 +31,7 @@ def kiln_patch(cluster: ClusterSpec, spec: NodeSpec, *, installer: str, versions
     settings: dict[str, Any] = {
         "machine.install.image": installer,
         "machine.install.disk": "/dev/vda" if spec.root_disk.bus == "virtio" else "/dev/sda",
-        "machine.install.diskSelector.size": f"== {spec.root_disk.size}" if shares_bus(spec) else None,
+        "machine.install.diskSelector.size": f"== {spec.root_disk.size}" if root_name_is_unsure(spec) else None,
         "machine.kubelet.nodeIP.validSubnets": subnets,
         "machine.kubelet.registerWithFQDN": "." in spec.hostname,
         **{f"{section}.image": f"{COMPONENTS[section]}:{version}" for section, version in versions.items()},
@@ -63,9 +63,10 @@ def components(role: Role) -> Mapping[str, str]:
     return COMPONENTS if role is Role.CONTROL_PLANE else KUBELET
 
 
-def shares_bus(spec: NodeSpec) -> Sequence[int]:
-    """The sizes of the disks that Linux may name before the root disk."""
-    return [disk.size for disk in spec.extra_disks if disk.bus == spec.root_disk.bus]
+def root_name_is_unsure(spec: NodeSpec) -> bool:
+    """Whether Linux may name another disk first. SCSI and SATA disks share the names sda, sdb and so on."""
+    virtio = spec.root_disk.bus == "virtio"
+    return any(disk.bus is None or (disk.bus == "virtio") == virtio for disk in spec.extra_disks)
 
 
 def nested(settings: Mapping[str, Any]) -> Json:

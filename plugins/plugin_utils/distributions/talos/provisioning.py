@@ -13,11 +13,11 @@ from ...inventory.specs import Inventory, NodeSpec
 from ...nodes.waiting import for_each
 from ...run import Machine, Run
 from . import bundle
-from .blueprint import Blueprint, as_built, pins_of, schematic_of
+from .blueprint import FOUNDER, Blueprint, as_built, founder_of, pins_of, schematic_of
 from .factory import GUEST_AGENT, INSTALLER_ISO, Factory
 from .generator import BadConfig
 from .network import seed_network
-from .patch import shares_bus
+from .patch import root_name_is_unsure
 from .talosctl import Talosctl
 from .versions import KUBERNETES, Pins, check_pair
 
@@ -38,6 +38,8 @@ def prepare(run: Run, problems: Problems) -> None:
     except KilnError as error:
         problems.add(run.cluster.name, KUBERNETES, str(error))
     run.remember(facts=blueprint.pins.facts)
+    if not run.record.founded and (founder := founder_of(run)):
+        run.remember(facts={FOUNDER: founder.name})
 
     machines = [machine for machine in run.members if machine.spec and machine.hypervisor and not machine.leaving]
     _, errors = for_each("the machine configs", machines, lambda machine: _validate(blueprint, machine, problems))
@@ -84,6 +86,10 @@ def _validate(blueprint: Blueprint, machine: Machine, problems: Problems) -> Non
         blueprint.config(spec)
     except BadConfig as error:
         problems.add(machine.name, error.source, error.reason)
-    if _installs(spec) and spec.root_disk.size in shares_bus(spec):
+    if (
+        _installs(spec)
+        and root_name_is_unsure(spec)
+        and spec.root_disk.size in (disk.size for disk in spec.extra_disks)
+    ):
         advice = "give them different sizes"
         problems.add(machine.name, "vm_extra_disks", f"the installer cannot tell one from the root disk; {advice}")
