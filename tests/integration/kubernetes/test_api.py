@@ -1,4 +1,4 @@
-"""The Kubernetes client, the drain and the Lease, against a real kube-apiserver."""
+"""The Kubernetes client, the drain, the Lease and the guards of a turn, against a real kube-apiserver."""
 
 import socket
 from types import SimpleNamespace
@@ -12,12 +12,15 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.kubernetes.credential
 from ansible_collections.kiln.cluster.plugins.plugin_utils.kubernetes.drain import drain
 from ansible_collections.kiln.cluster.plugins.plugin_utils.kubernetes.labels import converge_labels
 from ansible_collections.kiln.cluster.plugins.plugin_utils.kubernetes.lease import Lease
+from ansible_collections.kiln.cluster.plugins.plugin_utils.operations import rolling
+from ansible_collections.kiln.cluster.plugins.plugin_utils.operations.schedule import Turn, Verb
 from ansible_collections.kiln.cluster.plugins.plugin_utils.run import Machine
 
 from tests.standins.kubernetes import pki
 from tests.standins.kubernetes.apiserver import ApiServer
 from tests.standins.kubernetes.etcd import EtcdMember
 from tests.standins.kubernetes.kubelet import Kubelet
+from tests.unit.k3s.runs import run_of
 
 PODS = "/api/v1/namespaces/default/pods"
 CA = pki.Authority.create("test")
@@ -144,3 +147,39 @@ def test_the_lease_has_one_holder_until_it_is_released_or_expires(api, server):
     server.admin.patch(path, {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}})
     laptop.take()
     assert api.get(path)["spec"]["holderIdentity"] == "laptop"
+
+
+@pytest.fixture
+def run(server, tmp_path, monkeypatch):
+    """Its distribution has one live server of three voters, and a restart that brings no kubelet back."""
+    steps = SimpleNamespace(
+        timeout=1,
+        has_etcd=True,
+        connect=lambda: connect(server, tmp_path),
+        etcd_members=lambda api: ["server-1", "up", "down"],
+        has_cni=lambda: True,
+        restart=lambda machine: None,
+        diagnose=lambda machine: "the end of its log",
+    )
+    monkeypatch.setattr(rolling, "steps_for", lambda run: steps)
+    server.admin.delete("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kiln")
+    run = run_of(tmp_path)
+    run.machines |= {"up": machine("up"), "down": machine("down")}
+    return run
+
+
+def test_a_server_that_went_down_since_the_plan_stops_the_turn(api, server, run):
+    Kubelet(server.admin, "server-1", ["10.0.0.1"], "v1.34.1").tick()
+    with pytest.raises(KilnError, match="would lose etcd's quorum"):
+        rolling.open_turn(run, Turn(Verb.RESTART, ("server-1",)))
+    assert not nodes.find_node(api, "server-1").cordoned
+
+
+def test_a_node_that_does_not_come_back_fails_the_gate_and_stays_cordoned(api, server, run):
+    for name in ("agent-1", "bystander"):
+        Kubelet(server.admin, name, ["10.0.0.1"], "v1.34.1").tick()
+    turn = Turn(Verb.RESTART, ("agent-1",))
+    rolling.open_turn(run, turn)
+    with pytest.raises(KilnError, match=r"agent-1: gave up waiting for it to be Ready .*\nthe end of its log"):
+        rolling.close_turn(run, turn)
+    assert nodes.find_node(api, "agent-1").cordoned

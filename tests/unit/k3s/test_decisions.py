@@ -7,10 +7,13 @@ import pytest
 from ansible_collections.kiln.cluster.plugins.module_utils.changes import Kind
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s import layout
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.distribution import DISTRIBUTION
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.founding import choose_founder
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.plan import plan_node
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.probe import Seen
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.shell import Shell
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.steps import K3sSteps
+from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 
 from tests.standins.kubernetes.pki import Authority
 from tests.unit.k3s.runs import SECRETS, run_of
@@ -69,9 +72,20 @@ def test_registries_that_kiln_did_not_write_are_kept():
     assert plan(serving(**{layout.REGISTRIES: "mirrors: {}\n"})).remove == []
 
 
-def test_the_data_cannot_move():
-    with pytest.raises(KilnError, match="data-dir cannot move"):
-        plan(serving(), {layout.CONFIG: "data-dir: /srv/k3s\n"})
+def test_a_server_whose_data_dir_was_edited_does_not_pass_for_a_wiped_one(tmp_path, monkeypatch):
+    moved = replace(serving(), paths=replace(PATHS, data_dir="/srv/k3s"))
+    monkeypatch.setattr(Shell, "probe", lambda _: moved)
+    fleet = K3sSteps(run_of(tmp_path)).fleet
+    assert (fleet.holders, fleet.seen) == ([], {})
+    assert "data-dir cannot move from /var/lib/rancher/k3s to /srv/k3s" in fleet.errors["server-1"]
+
+
+def test_a_new_node_may_not_take_the_name_of_a_vm_that_left_the_inventory(tmp_path):
+    run, problems = run_of(tmp_path), Problems()
+    run.machines["dropped"] = replace(run.machines["server-1"], name="dropped")
+    run.machines["server-1"].recorded = None
+    DISTRIBUTION.prepare(run, problems)
+    assert "server-1: vm_hostname: the VM of dropped is still server-1" in problems.errors[0]
 
 
 @pytest.mark.parametrize(

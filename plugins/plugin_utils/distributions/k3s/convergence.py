@@ -102,13 +102,13 @@ class Convergence:
         registered = list_nodes(api) if new else {}
         for server in new:
             if server.hostname in registered:
-                self._each("removing a lost server's old self", [server], lambda lost: self._forget(api, lost))
+                self._each("removing a former member", [server], lambda lost: self._forget(api, lost))
         for server in new:
-            if server in self.nodes and not self._each(
-                f"joining {server.name}", [server], lambda m: self._join(api, m)
-            ):
-                self._drop({m.name: f"not joined, since {server.name} could not" for m in new[new.index(server) + 1 :]})
-                break
+            if server in self.nodes:
+                self._each(f"joining {server.name}", [server], lambda joiner: self._join(api, joiner))
+            if server not in self.nodes:
+                waiting = [other for other in self.servers if other in new and other not in self.ready]
+                self._drop({other.name: f"not joined, since {server.name} could not" for other in waiting})
 
     def _forget(self, api: Api, server: Machine) -> None:
         Quorum.observe(self.run, self.steps, api).allow_removal(server.hostname)
@@ -158,10 +158,8 @@ class Convergence:
             names = name_some(name for name in versions if versions[name] == version)
             self.run.notes.append(f"{names}: k3s_version: {version} -> {wanted}; run kiln.cluster.upgrade")
 
-    def _each(self, stage: str, machines: Sequence[Machine], work: Callable[[Machine], None]) -> bool:
-        _, errors = for_each(stage, machines, work)
-        self._drop(errors)
-        return not errors
+    def _each(self, stage: str, machines: Sequence[Machine], work: Callable[[Machine], None]) -> None:
+        self._drop(for_each(stage, machines, work)[1])
 
     def _drop(self, errors: dict[str, str]) -> None:
         self.run.failures += [f"{name}: k3s: {error}" for name, error in errors.items()]

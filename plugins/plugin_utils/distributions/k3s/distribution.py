@@ -32,6 +32,7 @@ class K3s(Distribution):
 
         for variable, message in identity.refusals(run, run.record.facts) if run.record.founded else ():
             problems.add(run.cluster.name, variable, message)
+        _check_names_in_use(run, problems)
         try:
             releases.inventory_version(run)
             if not run.record.founded and not run.check_mode:
@@ -40,6 +41,19 @@ class K3s(Distribution):
                     releases.fetch_release(run, spec, releases.founding_version(run), machine.arch)
         except KilnError as error:
             problems.add(run.cluster.name, identity.VERSION, str(error))
+
+
+def _check_names_in_use(run: Run, problems: Problems) -> None:
+    """A new node would take over the Node of its namesake, and be removed from the cluster along with it."""
+    holders = {machine.hostname: machine.name for machine in run.members if machine.exists}
+    for machine in run.members:
+        if not machine.exists and not machine.leaving and machine.hostname in holders:
+            advice = "choose another name, or first remove that node"
+            problems.add(
+                machine.name,
+                "vm_hostname",
+                f"the VM of {holders[machine.hostname]} is still {machine.hostname}; {advice}",
+            )
 
 
 DISTRIBUTION = K3s()

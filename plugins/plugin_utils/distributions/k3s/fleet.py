@@ -43,7 +43,9 @@ class Fleet:
             raise KilnError("its VM is not running")
         if machine.error:
             raise KilnError(machine.error.partition("\n")[0])
-        seen = self.seen[machine.name] = Shell(self.run, machine).probe()
+        seen = Shell(self.run, machine).probe()
+        seen.refuse_moved_data()
+        self.seen[machine.name] = seen
         self.errors.pop(machine.name, None)
         return seen
 

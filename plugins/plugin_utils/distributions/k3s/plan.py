@@ -8,9 +8,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from ....module_utils.changes import Change, Kind, creation, deletion
-from ....module_utils.errors import KilnError
 from . import layout
-from .config import data_dir, setting
+from .config import setting
 from .files import HEADER
 from .probe import Seen, load_settings
 
@@ -35,7 +34,6 @@ def plan_node(
     seen: Seen, *, joined: bool, version: str, files: Mapping[str, str], images: Collection[str], digest: Digest
 ) -> NodePlan:
     """A node that serves keeps its binary, whatever `version` is: only `upgrade` changes that."""
-    _refuse_moved_data(seen, files)
     serving = joined and seen.active
     plan = NodePlan(
         install=not seen.installed or (not serving and seen.installed != version),
@@ -68,14 +66,6 @@ def plan_node(
         # On a blank node, every file is new, and a list of them tells nothing.
         plan.changes = [creation("k3s", f"{version}, started")]
     return plan
-
-
-def _refuse_moved_data(seen: Seen, files: Mapping[str, str]) -> None:
-    before, after = data_dir(seen.settings(layout.CONFIG)), data_dir(load_settings(files[layout.CONFIG]))
-    if layout.LAST_VERSION in seen.files and before != after:
-        raise KilnError(
-            f"k3s_config: refused: data-dir cannot move from {before} to {after}; undo this, or use replace"
-        )
 
 
 def _is_ours(seen: Seen, path: str) -> bool:

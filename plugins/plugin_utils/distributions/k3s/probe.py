@@ -15,8 +15,10 @@ from typing import Any
 
 import yaml
 
+from ....module_utils.errors import KilnError
 from ...kubernetes.credentials import Authority, expiry, is_due
 from . import layout
+from .config import data_dir
 from .layout import Layout
 
 _SCRIPT = """
@@ -98,6 +100,14 @@ class Seen:
 
     def settings(self, path: str) -> dict[str, Any]:
         return load_settings(self.files.get(path))
+
+    def refuse_moved_data(self) -> None:
+        """With its data elsewhere, the node would pass for one that has lost it."""
+        used = data_dir(self.settings(layout.CONFIG))
+        if self.files.keys() >= {layout.CONFIG, layout.LAST_VERSION} and used != self.paths.data_dir:
+            raise KilnError(
+                f"k3s_config: refused: data-dir cannot move from {used} to {self.paths.data_dir}; undo this, or use replace"
+            )
 
     def restart_reasons(self, files: Mapping[str, str]) -> list[str]:
         """Why the running service would need a restart, once it has `files`."""
