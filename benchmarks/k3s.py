@@ -40,7 +40,7 @@ def run_site(cluster: Cluster, log: Path, *, unchanged: bool) -> tuple[float, Co
     result = cluster.start("site").wait()
     seconds = time.perf_counter() - started
     if result.rc or (unchanged and result.changed):
-        raise SandboxError(f"site.yml failed, or changed what it should not:\n{result.output[-3000:]}")
+        raise SandboxError(f"site.yml failed, or changed what it should not:\n{result.output}")
     return seconds, Counter(log.read_text().splitlines())
 
 

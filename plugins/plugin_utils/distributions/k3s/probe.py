@@ -106,7 +106,8 @@ class Seen:
         used = data_dir(self.settings(layout.CONFIG))
         if self.files.keys() >= {layout.CONFIG, layout.LAST_VERSION} and used != self.paths.data_dir:
             raise KilnError(
-                f"k3s_config: refused: data-dir cannot move from {used} to {self.paths.data_dir}; undo this, or use replace"
+                f"k3s_config: refused: data-dir cannot move from {used} to {self.paths.data_dir}; "
+                "undo this, or use replace"
             )
 
     def restart_reasons(self, files: Mapping[str, str]) -> list[str]:
