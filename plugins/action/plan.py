@@ -49,7 +49,7 @@ class ActionModule(RunAction):
             if lines := [f"  {name}: {change}" for name, change in acted if change.kind is Kind.LIVE]:
                 say("\n".join(lines))
         return Outcome(
-            changed=minted or (run.check_mode and bool(plan.batches)),
+            changed=minted or bool(plan.batches),
             diff=[as_diff(name, changes) for name, changes in plan.changes.items()],
             values={"changes": {name: list(map(str, changes)) for name, changes in plan.changes.items()}},
         )

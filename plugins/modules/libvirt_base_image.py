@@ -27,7 +27,7 @@ options:
     type: str
     default: default
   src: &src
-    description: An HTTP or HTTPS URL, or a file on the controller. Proxies come from the task's environment.
+    description: An HTTP or HTTPS URL, or a file on the controller.
     type: str
   remote_src: &remote_src
     description: Whether a file in O(src) is on the host that runs the module instead.
@@ -57,6 +57,13 @@ options:
       checksum: *checksum
       validate_certs: *validate_certs
       state: *state
+  proxy:
+    description: The proxies to download through. The default is what the task's environment says.
+    type: dict
+    suboptions:
+      http: {description: The proxy's URL for HTTP., type: str}
+      https: {description: The proxy's URL for HTTPS., type: str}
+      exceptions: {description: "The hosts to reach directly, separated by commas.", type: str}
 """
 
 EXAMPLES = """
@@ -98,6 +105,7 @@ images:
   elements: dict
 """
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -115,10 +123,19 @@ IMAGE: Options = {
     "validate_certs": {"type": "bool", "default": True},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
 }
+PROXY: Options = {
+    "http": {"type": "str", "no_log": True},
+    "https": {"type": "str", "no_log": True},
+    "exceptions": {"type": "str"},
+}
+SHARED: Options = {**URI_OPTION, **OWNER_OPTION, **IN_USE_OPTION, "proxy": {"type": "dict", "options": PROXY}}
 
 
 def main() -> None:
-    module = BatchModule(plural="images", resource=IMAGE, shared={**URI_OPTION, **OWNER_OPTION, **IN_USE_OPTION})
+    module = BatchModule(plural="images", resource=IMAGE, shared=SHARED)
+    for option, variable in (("http", "http_proxy"), ("https", "https_proxy"), ("exceptions", "no_proxy")):
+        if value := (module.params["proxy"] or {}).get(option):
+            os.environ[variable] = value
 
     def planner(connection: Any) -> Callable[[dict[str, Any]], Step]:
         storage = Storage(connection, check_mode=module.check_mode)

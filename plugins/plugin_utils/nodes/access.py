@@ -61,7 +61,9 @@ def _overlay(run: Run, machines: Sequence[Machine]) -> str:
             if has_ssh(machine):
                 arguments = shlex.join(["-F", str(run.state.path / SSH_CONFIG)])
                 connection = {"ansible_host": machine.name, "ansible_user": machine.built.user}
-                hosts[machine.name] |= {**connection, "ansible_ssh_common_args": arguments}
+                # Ansible shares connections by host name, and another cluster may have a node of this name.
+                sharing = {"ansible_control_path_dir": f"~/.ansible/cp/{run.secrets.id}"}
+                hosts[machine.name] |= {**connection, **sharing, "ansible_ssh_common_args": arguments}
     return _HEADER + dump_yaml({"all": {"hosts": dict(sorted(hosts.items()))}})
 
 

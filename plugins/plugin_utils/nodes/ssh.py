@@ -61,14 +61,18 @@ class Ssh:
 
     def disconnect(self, machine: Machine) -> None:
         """Drop the kept connection, which a restart of the VM leaves dead."""
-        subprocess.run(
-            [*self._ssh(machine), "-O", "exit", machine.name], cwd=self._sockets, capture_output=True, check=False
-        )
+        if (self._sockets / _socket_name(machine)).exists():
+            command = [*self._ssh(machine), "-O", "exit", machine.name]
+            subprocess.run(command, cwd=self._sockets, capture_output=True, check=False)
 
     def _ssh(self, machine: Machine) -> list[str]:
         # The socket's path is relative because the whole of it may not exceed about 100 bytes.
-        socket_name = hashlib.sha256(f"{machine.name} {machine.address}".encode()).hexdigest()[:16]
-        sharing = ["-oControlMaster=auto", f"-oControlPath=./{socket_name}", "-oControlPersist=30", "-oBatchMode=yes"]
+        sharing = [
+            "-oControlMaster=auto",
+            f"-oControlPath=./{_socket_name(machine)}",
+            "-oControlPersist=30",
+            "-oBatchMode=yes",
+        ]
         return ["ssh", "-F", str(self._config), *sharing]
 
     def _call(
@@ -143,6 +147,10 @@ def forward(jump: tuple[str, ...], option: Callable[[int], str]) -> Iterator[int
             yield local
         finally:
             process.terminate()
+
+
+def _socket_name(machine: Machine) -> str:
+    return hashlib.sha256(f"{machine.name} {machine.address}".encode()).hexdigest()[:16]
 
 
 def _content(file: IO[bytes]) -> str:

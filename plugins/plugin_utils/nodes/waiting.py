@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import resource
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from ..run import Machine
 T = TypeVar("T")
 
 _PROGRESS_EVERY = 15.0
+_FILES_PER_NODE = 8
 
 
 class NotYet(KilnError):
@@ -42,6 +44,7 @@ def for_each(
     stage: str, machines: Sequence[Machine], work: Callable[[Machine], T]
 ) -> tuple[dict[str, T], dict[str, str]]:
     """Do `work` on all the machines at once. Gives the results and the errors, each by machine name."""
+    _allow_open_files(_FILES_PER_NODE * len(machines))
     results: dict[str, T] = {}
     errors: dict[str, str] = {}
     started = time.monotonic()
@@ -56,3 +59,11 @@ def for_each(
         except KilnError as error:
             errors[name] = str(error)
     return results, errors
+
+
+def _allow_open_files(count: int) -> None:
+    """The usual limit of 1024 would not do for a few hundred connections at once."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = count + 256 if hard == resource.RLIM_INFINITY else min(count + 256, hard)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

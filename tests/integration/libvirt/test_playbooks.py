@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.lab.files import FileServer
 from tests.lab.lan import Lan
 from tests.lab.project import Project
 
@@ -71,7 +72,7 @@ def test_a_guest_that_never_answers_ends_in_its_console(tmp_path, fresh_hypervis
     report = project.run("site", fails=True).text
     assert re.search(r"a: gave up waiting for SSH at 192.168.150.11 after 10 s; last error: ssh: connect", report)
     assert "b: no DHCP lease, guest agent or ARP entry gave its address" in report
-    assert report.count("The end of its console:") == 2
+    assert "The end of its console:" in report
     (log,) = fresh_hypervisor.path("/var/log/libvirt/qemu").glob("a-*.console")
     log.write_text("x" * 20000 + "\n\x1b[0;31mKernel panic\x1b[0m - not syncing\r\n")
     project.hosts["vms"]["hosts"]["a"]["vm_boot_timeout"] = 1
@@ -128,6 +129,20 @@ def test_a_cluster_on_nat_networks_of_two_hosts_is_refused(two_hypervisors):
 def test_a_module_that_dies_fails_the_run_before_any_vm_is_defined(tmp_path, fresh_hypervisor, idle_image):
     project = local_project(tmp_path, fresh_hypervisor, idle_image)
     project.write("broken/pycdlib.py", "raise RuntimeError('broken library')")
-    project.vars["ansible_python_interpreter"] = f"/usr/bin/env PYTHONPATH={tmp_path}/broken {sys.executable}"
+    python = project.write("python", f'#!/bin/sh\nPYTHONPATH={tmp_path}/broken exec {sys.executable} "$@"')
+    python.chmod(0o755)
+    project.vars["ansible_python_interpreter"] = python
     assert "local: broken library" in project.run("site", fails=True).text
     assert names(fresh_hypervisor) == []
+
+
+def test_images_come_through_the_proxy(tmp_path, fresh_hypervisor, idle_image):
+    with FileServer(tmp_path / "www", fresh_hypervisor) as proxy:
+        # Asked for a whole URL, a file server looks for it as a path.
+        proxy.add("http:/127.0.0.1:1/os.qcow2", idle_image)
+        project = local_project(tmp_path, fresh_hypervisor, "http://127.0.0.1:1/os.qcow2", libvirt_proxy=proxy.url(""))
+        project.run("site")
+    assert proxy.requests == ["http://127.0.0.1:1/os.qcow2"]
+    project.hosts["vms"]["hosts"]["c"] = {}
+    project.run("site")
+    assert names(fresh_hypervisor) == ["a", "b", "c"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from ipaddress import ip_address, ip_network
 from typing import Any
+from urllib.request import getproxies_environment
 
 from ....module_utils.changes import Change, creation
 from ....module_utils.errors import KilnError
@@ -29,7 +30,7 @@ _EMULATED = "it will be emulated, which is slow; for KVM, enable virtualisation 
 _STEPS = {
     "pools": ("pools", "owner"),
     "networks": ("networks", "owner"),
-    "images": ("images", "owner"),
+    "images": ("images", "owner", "proxy"),
     "false starts": ("volumes",),
     "disks": ("volumes",),
     "seeds": ("seeds",),
@@ -78,6 +79,7 @@ class HostPlan:
         shared = {
             "owner": request.owner,
             "in_use": "keep",
+            "proxy": _proxy(request.hypervisor),
             "shutdown_timeout": self._settings["libvirt_shutdown_timeout"],
         }
         batches: dict[str, Arguments] = {
@@ -183,6 +185,15 @@ class HostPlan:
         for item in self._work.images.to_stage.values():
             self._work.items["images"].append(item)
             self._changes.append(creation("image", printable(item["src"])))
+
+
+def _proxy(hypervisor: HypervisorSpec) -> dict[str, str]:
+    """The controller's own proxy is passed on where the controller downloads, since sudo would drop it."""
+    if url := hypervisor.settings["libvirt_proxy"]:
+        return {"http": url, "https": url}
+    inherited = getproxies_environment() if hypervisor.local else {}
+    options = {"http": "http", "https": "https", "no": "exceptions"}
+    return {option: inherited[key] for key, option in options.items() if key in inherited}
 
 
 def _given(value: Any) -> Any:

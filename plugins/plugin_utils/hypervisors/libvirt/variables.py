@@ -31,6 +31,8 @@ VARIABLES = (
              "(default the first address), `dhcp` (true), `domain` (`NAME.internal`), `local_only` (true).", {}),
     Variable("libvirt_manage_host", Scope.HYPERVISOR, boolean, "Install and start libvirt where it does not answer. "
              "With false, only talk to `libvirt_uri`, with no privilege escalation.", True),
+    Variable("libvirt_proxy", Scope.HYPERVISOR, values.text, "The URL of an HTTP proxy for downloading images.",
+             default_doc="the controller's, where that downloads"),
     Variable("libvirt_vlan_tagging", Scope.HYPERVISOR, choice("guest", "host"), "Who tags a NIC's VLAN: the `guest`, "
              "on any plain bridge, or the `host`, which needs libvirt 11 and a VLAN-aware bridge.", "guest"),
     Variable("libvirt_shutdown_timeout", Scope.HYPERVISOR, values.integer(0, 3600), "Seconds that a guest gets to shut "
