@@ -14,7 +14,7 @@ from sandbox.namespace import Namespace
 from tests.lab.images import blank_image
 from tests.standins.proxmox import Proxmox
 
-from .contenders import HERE, Vms, addresses, peers_environment
+from .contenders import HERE, Vms, _peers_environment, addresses
 from .measure import Measurement, playbook, print_table
 
 IMAGE = "local:import/base.qcow2"
@@ -45,7 +45,7 @@ def community(namespace: Namespace, pve: Proxmox, vms: Vms, folder: Path) -> Mea
         "ansible_python_interpreter": sys.executable,
     }
     hosts = {name: {"address": address, "vmid": vmid} for vmid, (name, address) in enumerate(vms.items(), 100)}
-    env = {**peers_environment(folder), "REQUESTS_CA_BUNDLE": str(pve.ca_file)}
+    env = {**_peers_environment(folder), "REQUESTS_CA_BUNDLE": str(pve.ca_file)}
     inventory = {"all": {"hosts": hosts, "vars": variables}}
     return playbook(namespace, HERE / "peers/community_proxmox.yml", inventory, "--forks=10", cwd=folder, env=env)
 
@@ -68,7 +68,7 @@ def count(name: str, contender: Contender, vms: Vms) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="scripts/benchmark proxmox", description=__doc__)
     parser.add_argument("--vms", type=int, default=20, metavar="N", help="how many VMs (default: 20)")
     vms = addresses(parser.parse_args().vms)
     rows = [*count("Kiln", kiln, vms), *count("community.proxmox", community, vms)]

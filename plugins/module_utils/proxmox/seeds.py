@@ -95,9 +95,9 @@ def attached(vm: Vm, owner: str) -> set[str]:
 
 
 def is_lost(vm: Vm, owner: str, files: Collection[str]) -> bool:
-    """Whether the VM should have a seed, but it was never attached, or was ejected or deleted."""
+    """Whether the VM's seed was never attached, or was ejected or deleted."""
     volumes = attached(vm, owner)
-    return vm.managed.seeded and not (volumes and volumes.issubset(files))
+    return not (volumes and volumes.issubset(files))
 
 
 def superseded(vm: Vm, owner: str, files: Collection[str], current: Collection[str], generation: int) -> list[str]:

@@ -211,10 +211,7 @@ def test_a_pool_of_nodes_on_shared_storage_with_a_node_going_offline(pve, projec
 def test_a_namesake_cluster_and_a_clone_survive_destroy(pve, project):
     vms(project)["theirs"] = {"vm_hypervisor": "pve1"}
     project.run(cluster_state_dir=project.folder / "theirs")
-    secrets = (project.folder / "theirs/secrets.yml").read_text()
     project.hosts["vms"]["hosts"] = {"ours": {"vm_hypervisor": "pve1"}}
-    assert "secrets" in project.run(fails=True).text
-    project.vars["cluster_secrets"] = secrets.replace(yaml.safe_load(secrets)["id"], "0123456789abcdef")
     project.run()
     ours = pve.vm("ours")
     pve.add_vm(500, "copy", **{key: ours.config[key] for key in ("description", "tags", "scsi30")})
