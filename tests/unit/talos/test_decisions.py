@@ -8,6 +8,8 @@ from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnErr
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos import talosctl
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.blueprint import Blueprint, founder_of
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.checks import check_inventory
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.cluster import Cluster
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.configure import bring_up
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.distribution import DISTRIBUTION
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.factory import (
     ARCHITECTURES,
@@ -133,3 +135,18 @@ def test_the_users_talosctl_must_be_one_and_new_enough(make_run):
         talosctl.Talosctl.find(make_run().cluster.settings, "v1.99.0")
     with pytest.raises(KilnError, match="is not a talosctl"):
         talosctl.Talosctl.find(settings(talos_binary=__file__), "v1.12.6")
+
+
+def test_another_machine_in_maintenance_mode_is_not_given_the_clusters_keys(make_run, monkeypatch):
+    calls = []
+
+    def stranger(self, *arguments):
+        calls.append(arguments[0])
+        return '{"spec": {"hardwareAddr": "52:54:00:99:99:99"}}'
+
+    monkeypatch.setattr(Node, "_call_in_maintenance", stranger)
+    monkeypatch.setattr(Cluster, "wait_for_api", lambda self, machine: None)
+    run = make_run(node())
+    with pytest.raises(KilnError, match="is another machine, without the MAC 52:54:00:00:00:11"):
+        bring_up(Cluster(run), run.machines["cp-1"])
+    assert calls == ["get"]

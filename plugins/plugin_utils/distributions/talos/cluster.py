@@ -59,7 +59,9 @@ class Cluster(ExitStack):
             raise KilnError("its VM is not running")
         if machine.address is None:
             raise KilnError("its address is not known")
-        return Node(self.blueprint.talosctl, self._talosconfig, machine.address, self._proxy(machine.jump))
+        return Node(
+            self.blueprint.talosctl, self._talosconfig, machine.address, machine.jump, self._proxy(machine.jump)
+        )
 
     def kubernetes(self) -> Api:
         return Api(self.run, self.authority.issue())

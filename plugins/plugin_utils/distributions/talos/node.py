@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from ....module_utils.errors import KilnError
+from ...nodes.ssh import tunnel
 from .factory import Schematic
 from .machine_config import MachineConfig
 from .talosctl import Talosctl, TalosctlError
 from .versions import minor, numbers
 
+_PORT = 50000
 _TIMEOUT = 20
 _ETCD_DATA = "/var/lib/etcd"
 # A member that has never started has no name.
@@ -67,7 +69,8 @@ class Node:
     talosctl: Talosctl
     talosconfig: Path
     address: str
-    proxy: str | None = None
+    jump: tuple[str, ...] = ()
+    proxy: str | None = None  # A SOCKS proxy through `jump`.
 
     def version(self) -> str:
         try:
@@ -95,10 +98,11 @@ class Node:
         return Running(version, schematic, configs["v1alpha1"], configs.get("persistent", configs["v1alpha1"]))
 
     def macs_in_maintenance(self) -> set[str]:
-        return {item["spec"].get("hardwareAddr", "") for item in self._get("links", "--insecure")}
+        links = _objects(self._call_in_maintenance("get", "links", "--output=json"))
+        return {link["spec"].get("hardwareAddr", "") for link in links}
 
     def install(self, config: Path) -> None:
-        self._call("apply-config", "--insecure", "--file", config)
+        self._call_in_maintenance("apply-config", "--file", config)
 
     def apply(self, config: Path, *, dry_run: bool = False) -> None:
         try:
@@ -182,12 +186,18 @@ class Node:
     def _host(self) -> str:
         return f"[{self.address}]" if ":" in self.address else self.address
 
-    def _get(self, resource: str, *options: str) -> list[Any]:
-        return _objects(self._call("get", resource, "--output=json", *options))
+    def _get(self, resource: str) -> list[Any]:
+        return _objects(self._call("get", resource, "--output=json"))
 
     def _call(self, *arguments: str | Path, timeout: float = _TIMEOUT) -> str:
         target = f"--talosconfig={self.talosconfig}", f"--endpoints={self.address}", f"--nodes={self.address}"
         return self.talosctl.run(*arguments, *target, timeout=timeout, proxy=self.proxy)
+
+    def _call_in_maintenance(self, *arguments: str | Path) -> str:
+        # With --insecure, talosctl 1.12 cannot use SOCKS; but then no certificate has to match a forwarded port.
+        with tunnel(self.jump, self.address, _PORT) as (host, port):
+            target = f"--nodes={host}:{port}" if self.jump else f"--nodes={host}"
+            return self.talosctl.run(*arguments, "--insecure", target, timeout=_TIMEOUT)
 
 
 def _objects(output: str) -> list[Any]:
