@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from sandbox.cache import cached
 from sandbox.commands import run
@@ -86,6 +87,8 @@ class CommunityLibvirt(Contender):
 class Kiln(Contender):
     """All of site.yml. One more VM, made beforehand, has staged the base and made the pool and network."""
 
+    hypervisor_variables: ClassVar[dict[str, str]] = {"ansible_connection": "local"}
+
     def prepare(self) -> None:
         run("qemu-img", "create", "-f", "qcow2", self.folder / BASE, "1G")
         self.converge({})
@@ -110,9 +113,18 @@ class Kiln(Contender):
         }
         return {
             "all": {"vars": variables},
-            "libvirt_hosts": {"hosts": {"local": {"ansible_connection": "local"}}},
+            "libvirt_hosts": {"hosts": {"local": self.hypervisor_variables}},
             "vms": {"hosts": {name: {"vm_ip": ip} for name, ip in {"first": str(NETWORK[10]), **vms}.items()}},
         }
+
+
+class KilnShippingModules(Kiln):
+    """Kiln as it runs over SSH or through sudo. Another name for the same Python keeps it from calling in-process."""
+
+    hypervisor_variables: ClassVar[dict[str, str]] = {
+        "ansible_connection": "local",
+        "ansible_python_interpreter": f"{sys.prefix}/bin/../bin/python",
+    }
 
 
 def _peers() -> Path:

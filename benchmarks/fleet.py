@@ -13,13 +13,14 @@ from statistics import median_low
 from sandbox.commands import SandboxError
 from sandbox.hypervisor import Hypervisor
 
-from .contenders import BareCalls, CommunityLibvirt, Contender, Kcli, Kiln, addresses
+from .contenders import BareCalls, CommunityLibvirt, Contender, Kcli, Kiln, KilnShippingModules, addresses
 from .measure import Measurement, playbook, print_table
 
 BARE, KILN = "bare calls", "Kiln"
 CONTENDERS: dict[str, type[Contender]] = {
     BARE: BareCalls,
     KILN: Kiln,
+    "Kiln, shipping its modules": KilnShippingModules,
     "kcli": Kcli,
     "community.libvirt": CommunityLibvirt,
 }

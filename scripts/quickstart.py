@@ -117,7 +117,8 @@ class Sandbox:
             return 1
         say("Building a guest image from Debian's packages. The first time, this takes about two minutes.")
         variables: dict[str, object] = {"vm_image": {"url": guest_image()}, "libvirt_manage_host": False}
-        variables["vm_boot_timeout"] = 1800
+        # Emulated CPUs that outnumber the real ones spend their time waiting for each other.
+        variables |= {"vm_cpus": 2 if (os.cpu_count() or 1) >= 8 else 1, "vm_boot_timeout": 1800}
         k3s = options.k3s_binary or shutil.which("k3s") or (None if options.offline else download_k3s())
         variables |= {"k3s_binary": k3s} if k3s else {"cluster_distribution": "none"}
 
