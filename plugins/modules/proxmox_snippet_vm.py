@@ -1,5 +1,7 @@
 #!/usr/bin/python
+# Copyright: The Kiln maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
 from __future__ import annotations
 
 DOCUMENTATION = """
@@ -138,7 +140,7 @@ options:
   root_disk: &root_disk
     description: The disk that the VM boots from. Required for a new VM that is no clone.
     type: dict
-    suboptions:
+    suboptions: &disk
       storage:
         description: The storage of a new disk. A linked clone's disk stays on its template's.
         type: str
@@ -184,37 +186,7 @@ options:
         type: str
         default: present
         choices: [present, absent]
-      storage:
-        description: The storage of a new disk. A linked clone's disk stays on its template's.
-        type: str
-      size:
-        description: Such as V(20G); a bare number is GiB. A disk grows, also while the VM runs, and never shrinks.
-        type: str
-      format:
-        description: The format of a new disk. The default is the storage's.
-        type: str
-        choices: [raw, qcow2, vmdk]
-      bus:
-        description: The bus of a new disk, V(scsi) unless given.
-        type: str
-        choices: [scsi, virtio, sata]
-      cache:
-        description: The host's cache mode.
-        type: str
-        default: none
-        choices: [none, writethrough, writeback, unsafe, directsync]
-      discard:
-        description: Whether the guest's TRIM frees space on the storage.
-        type: bool
-        default: true
-      ssd:
-        description: Whether the guest sees an SSD. The V(virtio) bus cannot show that.
-        type: bool
-        default: false
-      backup:
-        description: Whether Proxmox's backups include the disk.
-        type: bool
-        default: true
+      <<: *disk
   nics: &nics
     description: Network cards. One that leaves the list is removed; those that someone else added stay.
     type: list

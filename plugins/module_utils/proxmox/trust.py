@@ -39,8 +39,8 @@ class Adapter(HTTPAdapter):
         self._pin: dict[str, Any] = {"assert_fingerprint": fingerprint} if fingerprint else {}
         super().__init__(pool_maxsize=connections)
 
-    def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
-        super().init_poolmanager(*arguments, **options, **self._pin)
+    def init_poolmanager(self, connections: int, maxsize: int, block: bool = False, **options: Any) -> None:
+        super().init_poolmanager(connections, maxsize, block, **options, **self._pin)
 
     def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
         return super().proxy_manager_for(proxy, **options, **self._pin)

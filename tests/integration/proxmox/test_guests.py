@@ -54,10 +54,15 @@ def test_one_cluster_on_libvirt_and_on_proxmox_with_snippets(tmp_path):
             "proxmox_hosts": {"hosts": {"pve1": pve.host_vars() | {"proxmox_seed": "snippets"}}},
             "control_plane": {"hosts": {"server": {"vm_ip": "10.8.0.11/24", "vm_hypervisor": "pve1"}}},
             "workers": {"hosts": {"agent": {"vm_ip": "10.8.0.21/24", "vm_hypervisor": "local"}}},
+            "vms": {
+                "hosts": {"flatcar": {"vm_ip": "10.8.0.31/24", "vm_hypervisor": "pve1", "vm_first_boot": "ignition"}}
+            },
         }
         local = {"vm_image": {"url": idle_image()}, "k3s_binary": binary.write(tmp_path / "k3s")}
         shared = {"cluster_name": "mixed", "vm_bridge": "vmbr0", "vm_gateway": "10.8.0.1", "vm_memory": "512M"}
-        with cluster(Project(tmp_path, host, hosts, **local, **shared), "mixed", ["server", "agent"]):
+        project = Project(tmp_path, host, hosts, **local, **shared)
+        with cluster(project, "mixed", ["server", "agent"]):
+            assert project.ssh("flatcar", "whoami") == "core"
             assert (host.virsh("list", "--name").split(), "cicustom" in pve.vm("server").config) == (["agent"], True)
         assert (pve.vms, pve.volumes()) == ({}, set())
 

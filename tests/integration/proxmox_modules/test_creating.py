@@ -1,6 +1,7 @@
 import pytest
 import yaml
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
+from ansible_collections.kiln.cluster.plugins.module_utils.proxmox import names
 
 from tests.standins.proxmox import access
 
@@ -140,6 +141,18 @@ def test_an_installer_comes_after_the_blank_disk(pve, run):
     run(web(image=None, iso="local:iso/talos.iso", seed=None))
     vm = pve.vm("web")
     assert (vm.boot_order(), vm.disk("scsi0").origin, vm.disk("scsi0").size) == (["scsi0", "ide2"], None, 10 << 30)
+
+
+def test_an_installer_that_was_deleted_is_swapped_for_the_restored_one_or_ejected(pve, run):
+    stem, files = f"local:iso/{names.prefix('standalone')}talos", pve.nodes["pve1"].file
+    pve.add_file(f"{stem}-1.iso", b"installer")
+    run(web(image=None, iso=f"{stem}-*"))
+    files(f"{stem}-1.iso").rename(files(f"{stem}-2.iso"))
+    assert run(web(image=None, iso=f"{stem}-*")) == {"installer": "LIVE"}
+    assert pve.vm("web").drives()["ide2"]["file"] == f"{stem}-2.iso"
+    files(f"{stem}-2.iso").unlink()
+    run(web(image=None, state="restarted"))
+    assert (pve.vm("web").drives()["ide2"]["file"], pve.vm("web").running) == ("none", True)
 
 
 def test_a_disk_is_never_smaller_than_its_image(pve, run):
