@@ -67,7 +67,9 @@ def main() -> None:
     module = AnsibleModule(OPTIONS, supports_check_mode=True)
     params = module.params
     try:
-        guests = read_guests(connect(params["uri"]), params["guests"], wait=params["wait"], console=params["console"])
+        guests = read_guests(
+            connect(params["uri"]), params["uri"], params["guests"], wait=params["wait"], console=params["console"]
+        )
     except KilnError as error:
         module.fail_json(msg=str(error))
     module.exit_json(guests=guests)

@@ -10,18 +10,24 @@ from typing import Any
 
 from .connection import find, libvirt
 from .consoles import Consoles
+from .host import read_neighbours
 from .xml import parse
 
 
-def read_guests(connection: Any, wanted: Sequence[Mapping[str, Any]], *, wait: int, console: bool) -> dict[str, Any]:
+def read_guests(
+    connection: Any, uri: str, wanted: Sequence[Mapping[str, Any]], *, wait: int, console: bool
+) -> dict[str, Any]:
     """Wait, for all the guests at once, until each has an address: on its `mac`, if one is given."""
     domains = {item["name"]: find(connection.lookupByName, item["name"]) for item in wanted}
     waiting = {item["name"]: (item["mac"] or "").lower() for item in wanted if domains[item["name"]]}
     guests: dict[str, Any] = {name: {"addresses": {}} for name in waiting}
     deadline = time.monotonic() + wait
     while waiting:
+        neighbours = read_neighbours(uri)
         for name, mac in list(waiting.items()):
             addresses = guests[name]["addresses"] = _addresses(domains[name], mac)
+            if mac not in addresses and mac in neighbours:
+                addresses[mac] = [neighbours[mac]]
             if (mac in addresses if mac else addresses) or not domains[name].isActive():
                 del waiting[name]
         if not waiting or time.monotonic() >= deadline:

@@ -42,6 +42,12 @@ def read_routes(uri: str) -> dict[str, str]:
     return {str(network): name for network, name in routes if network.prefixlen >= 8 and not network.is_link_local}
 
 
+def read_neighbours(uri: str) -> dict[str, str]:
+    """The host's ARP table, by MAC. An older libvirt cannot read the table of a newer kernel."""
+    rows = () if is_remote(uri) else map(str.split, _proc("net/arp").splitlines()[1:])
+    return {mac: address for address, _, flags, mac, *_ in rows if int(flags, 16)}
+
+
 def available_memory(connection: Any) -> int:
     """In bytes, counting the page cache as free."""
     kib = connection.getMemoryStats(-1)

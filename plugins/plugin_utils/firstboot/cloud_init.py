@@ -110,10 +110,11 @@ def _addressing(nic: NicSpec) -> dict[str, Any]:
     nameservers = {key: list(names) for key, names in (("addresses", nic.dns), ("search", nic.dns_search)) if names}
     optional = {
         "dhcp6": nic.ip6 == "dhcp",
-        "accept-ra": nic.ip6 in ("auto", "dhcp"),
         "addresses": list(nic.static),
         "routes": routes,
         "nameservers": nameservers,
         "mtu": nic.guest_mtu,
     }
-    return {"dhcp4": nic.ip == "dhcp", **{key: value for key, value in optional.items() if value}}
+    # Left unsaid, router advertisements would be accepted, and every boot would wait for one.
+    always = {"dhcp4": nic.ip == "dhcp", "accept-ra": nic.ip6 in ("auto", "dhcp")}
+    return {**always, **{key: value for key, value in optional.items() if value}}

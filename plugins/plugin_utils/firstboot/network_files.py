@@ -33,7 +33,7 @@ def _networkd(nic: NicSpec) -> Pairs:
     gateways = [gateway for ip, gateway in ((nic.ip, nic.gateway), (nic.ip6, nic.gateway6)) if ip in nic.static]
     return [
         ("DHCP", dhcp[nic.ip == "dhcp", nic.ip6 == "dhcp"]),
-        ("IPv6AcceptRA", "yes" if nic.ip6 in ("auto", "dhcp") else None),
+        ("IPv6AcceptRA", "yes" if nic.ip6 in ("auto", "dhcp") else "no"),
         *(("Address", address) for address in nic.static),
         *(("Gateway", gateway) for gateway in gateways),
         *(("DNS", server) for server in nic.dns),

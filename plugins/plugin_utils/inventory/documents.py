@@ -21,6 +21,11 @@ from .values import Origin, existing_file, text
 
 MAX_DOCUMENT_SIZE = MIB
 
+_HIDDEN_CAUSES = {
+    "\n```": "remove the Markdown fence around it",
+    "\n\t": "indent it with spaces, not tabs",
+    "\xa0": "replace its no-break spaces with plain ones",
+}
 _KEY_TYPE = r"(?:sk-)?(?:ssh|ecdsa)-[a-z0-9@.-]+"
 _PUBLIC_KEY = re.compile(rf"(?:.*?\s)?(?P<type>{_KEY_TYPE})\s+(?P<blob>[A-Za-z0-9+/=]+)(?:\s.*)?")
 
@@ -53,7 +58,9 @@ def load_mapping(document: Document) -> dict[str, Any]:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise KilnError(f"{document.source} is not valid YAML{where}; check its indentation and quotes") from None
+        found = (advice for text, advice in _HIDDEN_CAUSES.items() if text in f"\n{document.text}")
+        advice = next(found, "check its indentation and quotes")
+        raise KilnError(f"{document.source} is not valid YAML{where}; {advice}") from None
     if not isinstance(loaded, dict | None):
         raise KilnError(f"{document.source} must be a map; write it as `key: value` lines")
     return loaded or {}
