@@ -15,7 +15,7 @@ MIB = 2**20
 BIOS_START, ESP_START, ROOT_START, END = 1, 2, 10, 1024
 GRUB_MODULES = ("part_gpt", "ext2", "linux", "search_label", "boot")
 # Emulated on a busy machine, a healthy service can take minutes to start.
-PATIENCE = "systemd.default_timeout_start_sec=900 systemd.default_device_timeout_sec=900 systemd.service_watchdogs=0"
+PATIENCE = "systemd.default_timeout_start_sec=900 systemd.service_watchdogs=0"
 GRUB_SCRIPT = f"""\
 search.fs_label root root
 linux /vmlinuz root=LABEL=root rw init=/usr/sbin/guest-init console=ttyS0 quiet mitigations=off {PATIENCE}

@@ -22,6 +22,10 @@ def project(tmp_path_factory, hypervisor):
             }
         },
     }
+    hypervisor.add_bridge("trunk")
+    for number, host in enumerate(hosts["vms"]["hosts"].values(), start=11):
+        host["vm_ip6"] = f"fd00:153::{number}"
+        host["vm_nics"] = {"tagged": {"bridge": "trunk", "vlan": 20, "mtu": 1400, "ip": f"10.20.0.{number}/24"}}
     project = Project(
         tmp_path_factory.mktemp("real"),
         hypervisor,
@@ -34,7 +38,7 @@ def project(tmp_path_factory, hypervisor):
         vm_memory="512M",
         vm_disk="2G",
         vm_network="real",
-        libvirt_networks={"real": {"cidr": "192.168.153.0/24"}},
+        libvirt_networks={"real": {"cidr": "192.168.153.0/24", "cidr6": "fd00:153::/64"}},
     )
     project.run(timeout=1200)
     return project
@@ -51,6 +55,22 @@ def test_the_real_engine_reads_ignition_through_fw_cfg(project):
 
 def test_an_extra_disk_is_found_by_its_name(project):
     assert project.ssh("uefi", "lsblk --bytes --nodeps --noheadings --output SIZE /dev/disk/by-id/*data") == str(GIB)
+
+
+@pytest.mark.parametrize(("guest", "peer"), [("uefi", 12), ("ignited", 11)])
+def test_guests_meet_on_a_vlan_and_over_ipv6(project, guest, peer):
+    (route,) = json.loads(project.ssh(guest, f"ip -json route get 10.20.0.{peer}"))
+    (link,) = json.loads(project.ssh(guest, f"ip -json -details link show {route['dev']}"))
+    assert (link["linkinfo"]["info_kind"], link["linkinfo"]["info_data"]["id"], link["mtu"]) == ("vlan", 20, 1400)
+    for address in (f"10.20.0.{peer}", f"fd00:153::{peer}"):
+        assert " 1 received" in project.ssh(guest, f"sudo ping -c 1 -W 30 {address}")
+
+
+def test_the_guest_agent_tells_an_address_that_the_host_never_saw(project, hypervisor):
+    mac = hypervisor.virsh("domiflist", "uefi").split()[-1]
+    task = {"kiln.cluster.libvirt_guest_info": {"guests": [{"name": "uefi", "mac": mac}], "wait": 60}}
+    (result,) = project.results([task])
+    assert result["guests"]["uefi"]["addresses"][mac] == ["10.20.0.11"]
 
 
 def test_a_uefi_guest_keeps_its_files_through_more_memory_and_disk(project):
