@@ -18,5 +18,4 @@ action_groups:
     - proxmox_guest_info
     - proxmox_image
     - proxmox_info
-    - proxmox_snippet
     - proxmox_snippet_vm

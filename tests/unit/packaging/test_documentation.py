@@ -5,6 +5,7 @@ import json
 from unittest import mock
 
 import pytest
+import yaml
 from ansible.module_utils.basic import AnsibleModule
 from ansible.plugins.action import ActionBase
 from sandbox.commands import run
@@ -82,3 +83,10 @@ def test_a_modules_documentation_matches_its_arguments(name, documentation):
 def test_ansible_doc_renders_every_plugin(kind, plugins):
     text = ansible_doc(kind, plugins)
     assert [name for name in plugins if f"kiln.cluster.{name}" not in text] == []
+
+
+@pytest.mark.parametrize(("group", "option"), [("libvirt", "uri"), ("proxmox", "api_url")])
+def test_an_action_group_is_the_modules_that_take_its_connection(group, option, documentation):
+    members = yaml.safe_load((REPOSITORY / "meta/runtime.yml").read_text())["action_groups"][group]
+    takers = {name for name, page in documentation.items() if option in (page["doc"].get("options") or ())}
+    assert {f"kiln.cluster.{name}" for name in members} == takers

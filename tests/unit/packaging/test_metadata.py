@@ -1,6 +1,5 @@
 """The files in meta/ keep up with the collection."""
 
-import pytest
 import yaml
 
 from tests.lab.project import REPOSITORY
@@ -13,13 +12,6 @@ def load(name):
 def requirements(*files):
     lines = (line for name in files for line in (REPOSITORY / name).read_text().splitlines())
     return {line for line in lines if line and not line.startswith(("#", "ansible-core"))}
-
-
-@pytest.mark.parametrize("group", ["libvirt", "proxmox"])
-def test_an_action_group_holds_its_hypervisors_modules(group):
-    modules = {path.stem for path in (REPOSITORY / "plugins/modules").glob(f"{group}_*.py")}
-    assert modules
-    assert modules <= set(load("meta/runtime.yml")["action_groups"][group])
 
 
 def test_an_execution_environment_gets_every_requirement():
