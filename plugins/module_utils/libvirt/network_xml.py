@@ -104,6 +104,8 @@ def compare_network(
     changes += [] if found.autostart else [Change(f"{label} autostart", "false", "true")]
     removals = [(key[0], entry) for key, entry in present.items() if key not in needed]
     additions = [(key[0], entry) for key, entry in needed.items() if key not in present]
+    # libvirt takes about as long over each reservation as over a restart, which an idle network can afford.
+    restart |= not found.running_users and sum(kind == "reservation" for kind, _ in (*removals, *additions)) > 2
     return NetworkPlan(changes, wanted, restart, removals, additions)
 
 

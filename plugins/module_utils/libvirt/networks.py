@@ -12,29 +12,33 @@ from ..errors import KilnError
 from .connection import libvirt, still_needed
 from .network_xml import Network, NetworkPlan, NetworkSpec, compare_network
 from .storage import definitions
-from .xml import Element, render, tag
-
-
-def networks_of(domain: Element) -> set[str]:
-    return {source.get("network", "") for source in domain.iterfind("devices/interface/source[@network]")}
+from .xml import Element, attribute, parse, render, tag
 
 
 def read_networks(connection: Any, domains: Mapping[str, list[Element]] | None = None) -> dict[str, Network]:
     """`domains` holds each domain's `definitions`, for a caller that has read them already."""
     if domains is None:
         domains = {domain.name(): definitions(domain) for domain in connection.listAllDomains()}
-    attached = {name: [networks_of(root) for root in roots] for name, roots in sorted(domains.items())}
-    return {
-        network.name(): Network(
-            name=network.name(),
-            config=network.XMLDesc(libvirt.VIR_NETWORK_XML_INACTIVE),
-            live=network.XMLDesc() if network.isActive() else None,
-            autostart=bool(network.autostart()),
-            users=[name for name, views in attached.items() if any(network.name() in view for view in views)],
-            running_users=[name for name, views in attached.items() if len(views) > 1 and network.name() in views[0]],
-        )
-        for network in connection.listAllNetworks()
-    }
+    sources = {name: [_sources(root) for root in roots] for name, roots in sorted(domains.items())}
+    return {network.name(): _read_network(network, sources) for network in connection.listAllNetworks()}
+
+
+def _sources(domain: Element) -> set[tuple[str, str]]:
+    return {pair for source in domain.iterfind("devices/interface/source") for pair in source.items()}
+
+
+def _read_network(network: Any, sources: Mapping[str, list[set[tuple[str, str]]]]) -> Network:
+    config = network.XMLDesc(libvirt.VIR_NETWORK_XML_INACTIVE)
+    # A VM may name the network's bridge in place of the network.
+    ways_in = {("network", network.name()), ("bridge", attribute(parse(config), "bridge", "name"))}
+    return Network(
+        name=network.name(),
+        config=config,
+        live=network.XMLDesc() if network.isActive() else None,
+        autostart=bool(network.autostart()),
+        users=[name for name, views in sources.items() if any(ways_in & view for view in views)],
+        running_users=[name for name, views in sources.items() if len(views) > 1 and ways_in & views[0]],
+    )
 
 
 def plan_network(connection: Any, item: dict[str, Any], routes: Mapping[str, str], owner: str, in_use: str) -> Step:

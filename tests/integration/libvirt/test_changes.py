@@ -238,3 +238,20 @@ def test_a_volume_of_the_hypervisors_can_be_the_base_and_disks_can_live_in_other
     assert "/fast/web.root-0" in virsh("domblklist", "web")
     cluster.apply("destroy")
     assert virsh("vol-list", "fast").split()[::2] == ["golden.qcow2"]
+
+
+def test_many_reservations_restart_a_network_only_while_it_is_idle(running):
+    def bridge():
+        return running.hypervisor.run("ip", "-oneline", "link", "show", "virbr0").partition(":")[0]
+
+    def add(numbers):
+        running.nodes |= {f"n{n}": {"vm_ip": f"192.168.150.{n}", "vm_state": "stopped"} for n in numbers}
+        running.converge()
+
+    first = bridge()
+    add(range(10, 13))
+    assert bridge() == first
+    running.converge(vm_state="stopped")
+    running.vars["vm_state"] = "stopped"
+    add(range(13, 16))
+    assert bridge() != first
