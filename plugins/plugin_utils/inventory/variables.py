@@ -198,7 +198,8 @@ NODE_VARIABLES = (
     Variable("vm_secure_boot", NODE, boolean, "Secure Boot, with the vendors' keys enrolled.", False),
     Variable("vm_tpm", NODE, boolean, "An emulated TPM 2.0.", False),
     Variable("vm_display", NODE, choice("none", "vnc"), "`none`, or `vnc` on the hypervisor's loopback.", "none"),
-    Variable("vm_autostart", NODE, boolean, "Whether the VM starts with its hypervisor, whatever its `vm_state`.", True),
+    Variable("vm_autostart", NODE, boolean, "Whether the VM starts with its hypervisor, whatever its `vm_state`.",
+             True),
     Variable("vm_guest_agent", NODE, boolean, "Whether the VM has a channel for the QEMU guest agent.", True),
     Variable("vm_devices", NODE, map_of(options(pci=text, usb=text), _part_name), "Host devices by name, each with "
              "`pci` or `usb`: on libvirt `0000:01:00.0` or `046d:c52b`, on Proxmox a resource mapping.", {}),
