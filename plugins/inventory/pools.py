@@ -6,7 +6,7 @@ DOCUMENTATION = r"""
 name: pools
 short_description: Expand counts of nodes into hosts
 version_added: 0.1.0
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 description:
   - Turns each pool into a group of hosts, numbered from 1, whose names, addresses and VMIDs follow from their number.
     Raising a count adds hosts and renumbers none.

@@ -1,3 +1,6 @@
+# Copyright: The Kiln maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
 from __future__ import annotations
 
 DOCUMENTATION = """
@@ -6,7 +9,7 @@ short_description: Tell Kiln's playbooks what the run needs next
 description:
   - Gives one plain fact about the current run, such as V(leads), V(distribution) or V(record_is_stale).
   - Kiln's playbooks and roles use it to choose their next step.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 options:
   _terms:
     description: The fact's name.

@@ -1,3 +1,6 @@
+# Copyright: The Kiln maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
 from __future__ import annotations
 
 DOCUMENTATION = """
@@ -6,7 +9,7 @@ short_description: List the hypervisors that have a step due
 description:
   - Gives one item for each hypervisor that the current host leads, and for which the plan has a batch for the step.
   - A task loops over the items and passes each to M(kiln.cluster.batch).
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 options:
   _terms:
     description: The kind of hypervisor, then the step.

@@ -1,3 +1,6 @@
+# Copyright: The Kiln maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
 from __future__ import annotations
 
 DOCUMENTATION = """
@@ -6,7 +9,7 @@ short_description: Fetch an etcd snapshot, with the secrets that restoring it ne
 description:
   - Takes a snapshot on a healthy server, verifies it, and writes one archive into the state folder's C(backups).
   - A step of the role C(kiln.cluster.backup).
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment: kiln.cluster.attributes.action
 options: {}
 """

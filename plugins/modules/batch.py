@@ -11,7 +11,7 @@ description:
   - Calls a module with the arguments that the plan holds for one item of P(kiln.cluster.work#lookup), so that secrets
     pass through no template and no log.
   - A failure, an unreachable host included, is recorded for M(kiln.cluster.settle) and does not end the play.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes.action
 options:

@@ -11,7 +11,7 @@ description:
   - Builds an ISO labelled C(cidata), and writes it to a file or into a libvirt pool. Only its owner can read it.
   - An ISO that already holds the same documents is left alone. User-data is never shown.
   - cloud-init applies most of a seed once per C(instance-id), so a changed seed alone does not reconfigure a guest.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes
 options:

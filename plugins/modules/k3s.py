@@ -1,3 +1,6 @@
+# Copyright: The Kiln maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
 from __future__ import annotations
 
 DOCUMENTATION = """
@@ -6,7 +9,7 @@ short_description: Found a k3s cluster, or converge its nodes
 description:
   - Works on all selected nodes at once, from the controller, over SSH. Nodes need no Python.
   - A step of the role C(kiln.cluster.k3s). Its input is the inventory's C(k3s_*) variables.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment: kiln.cluster.attributes.action
 options:
   step:

@@ -12,7 +12,7 @@ description:
     that is named by its content. A qcow2 that names a backing or data file is refused.
   - Once O(name) is staged, the source is never read again. To move to a newer image, stage it under another name.
   - An image that an interrupted run left half-stored is never used, and the next staging removes it.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes
   - kiln.cluster.libvirt

@@ -13,7 +13,7 @@ description:
   - Changes are made in place. New disks and NICs, the description, autostart and the power state apply at once; the
     rest is stored, and reported until the VM has restarted.
   - An option that is left out is left as it is. Devices that were added by hand are kept. No disk is ever deleted.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes
   - kiln.cluster.libvirt

@@ -10,7 +10,7 @@ short_description: Keep a small document in a libvirt pool
 description:
   - Stores text, such as an Ignition config, in a volume that only its owner can read. The text is never shown.
   - Remove the volume with M(kiln.cluster.libvirt_overlay_volume).
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes
   - kiln.cluster.libvirt

@@ -10,7 +10,7 @@ short_description: Find libvirt guests' addresses and read their consoles
 description:
   - Finds addresses by DHCP lease, guest agent or ARP, and waits for all the guests at once.
   - Running out of time is no failure. The guest then has no addresses in the result.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes
   - kiln.cluster.libvirt

@@ -10,7 +10,7 @@ short_description: Survey a libvirt hypervisor
 description:
   - Reads the host's abilities and routes, and its pools, volumes, networks and VMs, in one call.
   - It does not fail when libvirt does not answer. See RV(answered).
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes
   - kiln.cluster.libvirt

@@ -12,7 +12,7 @@ description:
     with another network is refused.
   - Reservations, names and DHCP change in the running network. Other changes are stored, and take effect in the first
     run that finds no running VM on the network. Its addresses cannot change while any VM is attached.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes
   - kiln.cluster.libvirt

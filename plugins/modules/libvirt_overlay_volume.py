@@ -11,7 +11,7 @@ description:
   - Makes a copy-on-write overlay on a base image, or a blank disk, that only its owner can read.
   - The disk grows, also under a running guest. It never shrinks, and is never smaller than its base.
   - A disk that exists keeps its base. One that a VM uses, or that backs another volume, is never deleted.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes
   - kiln.cluster.libvirt

@@ -11,7 +11,7 @@ description:
   - Makes a directory pool that is active and starts with the host.
   - A pool of that name that somebody else made is used as it is, and never changed or deleted.
   - Only an empty pool is deleted. Its folder goes with it if this module made the folder.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes
   - kiln.cluster.libvirt

@@ -10,7 +10,7 @@ short_description: Plan the changes to a cluster's VMs
 description:
   - Places the nodes, compares the surveys with the inventory, writes new secrets, and queues the batches.
   - A refused change stops the run before anything has changed.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes.action
 options:

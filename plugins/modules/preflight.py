@@ -9,7 +9,7 @@ module: preflight
 short_description: Resolve and check a Kiln inventory
 description:
   - Turns the inventory into specs, reports all its mistakes together, reads the secrets and locks the state folder.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes.action
 options:

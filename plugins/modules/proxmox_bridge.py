@@ -11,7 +11,7 @@ description:
   - Stages the edits, then reloads the node's network once.
   - Proxmox applies everyone's staged edits together, so the module refuses while someone else's are pending.
   - An interface that lacks the owner's mark is never changed.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes
   - kiln.cluster.proxmox

@@ -9,7 +9,7 @@ module: proxmox_guest_info
 short_description: Find the addresses of guests on Proxmox VE
 description:
   - Asks the QEMU guest agent of each VM, all at once, and can wait until they have addresses.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes
   - kiln.cluster.proxmox

@@ -12,7 +12,7 @@ description:
     fetched, verified and unpacked where the module runs, and then uploaded.
   - The file is named after its owner, source and content. While it is there, the source is not contacted again.
   - A seed that M(kiln.cluster.cloudinit_seed) wrote to a path is uploaded like any other ISO.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes
   - kiln.cluster.proxmox

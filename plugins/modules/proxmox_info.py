@@ -10,7 +10,7 @@ short_description: Survey a Proxmox VE node
 description:
   - Returns a node's VMs, storages, files and network, and the token's privileges.
   - It first waits for the tasks that the same token has running, because a VM that is being created has no name yet.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes
   - kiln.cluster.proxmox

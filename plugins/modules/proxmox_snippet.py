@@ -10,7 +10,7 @@ short_description: Write snippets on a Proxmox VE node
 description:
   - Proxmox's API cannot upload snippets, so this module runs on the node. It writes each atomically, with mode 0600.
   - M(kiln.cluster.proxmox_snippet_vm) calls it by itself. Content never appears in the output or the diff.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment: [kiln.cluster.attributes]
 options:
   path:

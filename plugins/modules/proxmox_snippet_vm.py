@@ -12,7 +12,7 @@ description:
     described. What is not given is left as it is, and so is whatever someone else attached.
   - A change that a running VM cannot take is stored as pending, and reported as needing a restart.
   - The API is called from the controller. The task's connection is opened only to write snippets.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes
   - kiln.cluster.proxmox

@@ -9,7 +9,7 @@ module: reach
 short_description: Wait for nodes over SSH, and converge their logins
 description:
   - Writes the SSH files and the inventory overlay, waits for all nodes at once, and applies changed keys and passwords.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes.action
 options:

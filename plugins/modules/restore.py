@@ -1,3 +1,6 @@
+# Copyright: The Kiln maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
 from __future__ import annotations
 
 DOCUMENTATION = """
@@ -6,7 +9,7 @@ short_description: Found the cluster anew from a backup
 description:
   - Reads the backup that C(cluster_backup) names, or else the newest in the state folder.
   - A step of the role C(kiln.cluster.restore).
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment: kiln.cluster.attributes.action
 options:
   phase:

@@ -1,3 +1,6 @@
+# Copyright: The Kiln maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
 from __future__ import annotations
 
 DOCUMENTATION = """
@@ -6,7 +9,7 @@ short_description: Take nodes out of service and back, a turn at a time
 description:
   - Restarts, upgrades, replaces or removes nodes, according to the playbook that runs it.
   - A step of the role C(kiln.cluster.rolling), which has the hypervisor do its part between V(open) and V(close).
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment: kiln.cluster.attributes.action
 options:
   phase:

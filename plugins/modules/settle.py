@@ -9,7 +9,7 @@ module: settle
 short_description: Take in the results of the hypervisors' batches
 description:
   - Brings the run up to date. A hypervisor's error fails the run at its end, so that the others can go on.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes.action
 options:

@@ -1,3 +1,6 @@
+# Copyright: The Kiln maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
 from __future__ import annotations
 
 DOCUMENTATION = """
@@ -6,7 +9,7 @@ short_description: Report how the cluster stands
 description:
   - Prints a table of the nodes from whichever hypervisors, nodes and API servers answer, and changes none of them.
   - A step of the role C(kiln.cluster.status). It also writes its result to C(cluster_status_file), if that is set.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment: kiln.cluster.attributes.action
 options: {}
 """

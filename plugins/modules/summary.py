@@ -10,7 +10,7 @@ short_description: End a run with its summary
 description:
   - Prints the nodes, what is pending and the commands to try, and fails if anything went wrong on the way.
   - After a complete destroy, it clears the state folder.
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes.action
 options: {}

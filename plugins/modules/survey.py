@@ -9,7 +9,7 @@ module: survey
 short_description: Queue questions for the hypervisors
 description:
   - Queues the batches that only ask. Each back end's role then sends them with M(kiln.cluster.batch).
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes.action
 options:

@@ -6,7 +6,7 @@ DOCUMENTATION = r"""
 module: talos_bootstrap
 short_description: Found a Talos cluster, once
 version_added: 0.1.0
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 description:
   - Bootstraps etcd only if the cluster was never founded and every control-plane VM answers that it has no data.
   - Needs a run that the roles C(preflight), C(machines) and C(reach) have prepared.

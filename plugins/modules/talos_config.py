@@ -6,7 +6,7 @@ DOCUMENTATION = r"""
 module: talos_config
 short_description: Bring Talos nodes to their machine configs
 version_added: 0.1.0
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 description:
   - Waits for each node's Talos API, and installs a node that is in maintenance mode.
   - Applies a changed config through the API. One that needs a reboot is staged on the node, and reported.

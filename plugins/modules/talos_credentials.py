@@ -6,7 +6,7 @@ DOCUMENTATION = r"""
 module: talos_credentials
 short_description: Write the kubeconfig and talosconfig of a Talos cluster
 version_added: 0.1.0
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 description:
   - Derives both from the cluster's secrets, and renews their certificates 90 days before they end.
   - Needs a run that the roles C(preflight), C(machines) and C(reach) have prepared.

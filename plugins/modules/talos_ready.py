@@ -6,7 +6,7 @@ DOCUMENTATION = r"""
 module: talos_ready
 short_description: Wait for a Talos cluster
 version_added: 0.1.0
-author: The Kiln maintainers
+author: The Kiln maintainers (!UNKNOWN)
 description:
   - Waits for etcd, the Kubernetes API and the nodes in turn, then converges the nodes' labels and taints.
   - Reports any version that differs from the inventory's.
