@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -63,7 +63,7 @@ class BatchModule:
         *,
         workers: int = 1,
         errors: tuple[type[Exception], ...] = (),
-    ) -> NoReturn:
+    ) -> None:
         """Plan and apply each resource, and exit. One failure does not stop the others."""
         expected: tuple[type[Exception], ...] = (KilnError, OSError, *errors)
 
@@ -84,7 +84,7 @@ class BatchModule:
         with ThreadPoolExecutor(workers) as pool:
             self._exit(list(pool.map(converge, self.items)))
 
-    def _exit(self, outcomes: list[tuple[Step, str]]) -> NoReturn:
+    def _exit(self, outcomes: list[tuple[Step, str]]) -> None:
         named = [(item[self.key], outcomes[index][0]) for index, item in enumerate(self.items)]
         reports = [
             {self.key: name, "changed": step.acts, "changes": [str(change) for change in step.changes], **step.values}
@@ -99,4 +99,3 @@ class BatchModule:
         if failures:
             self.ansible.fail_json(msg="\n".join(failures), **result)
         self.ansible.exit_json(**result)
-        raise AssertionError("exit_json returned")

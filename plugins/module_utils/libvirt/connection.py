@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 from urllib.parse import urlsplit
 
 from ansible.module_utils.basic import missing_required_lib
@@ -45,7 +45,7 @@ def connect(uri: str) -> Any:
 
 def run_batch(
     module: BatchModule, planner: Callable[[Any], Callable[[dict[str, Any]], Step]], workers: int = 1
-) -> NoReturn:
+) -> None:
     """Connect, and converge each of the module's items with the function that `planner` makes for the connection."""
     with module.reporting():
         plan = planner(connect(module.params["uri"]))

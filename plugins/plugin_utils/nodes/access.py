@@ -37,7 +37,8 @@ def write_access_files(run: Run, *, for_user: bool) -> bool:
     # These would lose the nodes of a hypervisor that did not answer.
     if logins and not (run.unobserved and run.state.read(SSH_CONFIG)):
         files |= {**keys, SSH_CONFIG: _ssh_config(logins, run.state.path)}
-    return any([run.state.write(name, content, check_mode=run.check_mode) for name, content in files.items()])  # noqa: C419
+    written = [run.state.write(name, content, check_mode=run.check_mode) for name, content in files.items()]
+    return any(written)
 
 
 def last_known_hypervisors(run: Run) -> dict[str, str]:
