@@ -66,6 +66,10 @@ pools:
   description: Every pool.
   returned: when libvirt answered
   type: list
+inactive:
+  description: The pools in O(refresh) that are inactive, so that their volumes cannot be listed.
+  returned: when libvirt answered
+  type: list
 volumes:
   description: The volumes of every active pool of files.
   returned: when libvirt answered

@@ -66,6 +66,7 @@ def _read(connection: Any, uri: str, pools_to_refresh: Collection[str]) -> dict[
         "routes": read_routes(uri),
         "interfaces": None if is_remote(uri) else sorted(name for _, name in socket.if_nameindex()),
         "pools": [asdict(pool) for pool in pools],
+        "inactive": [pool.name for pool in pools if pool.name in pools_to_refresh and not pool.active],
         "volumes": [vars(volume) for volume in volumes],
         "networks": [asdict(network) for network in read_networks(connection, definitions).values()],
         "domains": domains,

@@ -27,6 +27,12 @@
       loop: "{{ query('kiln.cluster.work', 'libvirt', 'services') }}"
       loop_control: {label: "{{ item.hypervisor }}"}
 
+    - name: Start the cluster's pool
+      kiln.cluster.batch:
+        module: kiln.cluster.libvirt_pool
+      loop: "{{ query('kiln.cluster.work', 'libvirt', 'pool') }}"
+      loop_control: {label: "{{ item.hypervisor }}"}
+
     - name: Read what exists
       kiln.cluster.batch:
         module: kiln.cluster.libvirt_info

@@ -9,7 +9,7 @@
       loop: "{{ query('kiln.cluster.work', 'libvirt', 'survey') }}"
       loop_control: {label: "{{ item.hypervisor }}"}
 
-- name: Install libvirt where it is missing
+- name: Install and start what is missing
   ansible.builtin.include_role:
     name: kiln.cluster.libvirt_host
-  when: query('kiln.cluster.work', 'libvirt', 'facts') | length > 0
+  when: (query('kiln.cluster.work', 'libvirt', 'facts') + query('kiln.cluster.work', 'libvirt', 'pool')) | length > 0

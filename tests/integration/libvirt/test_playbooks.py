@@ -146,3 +146,14 @@ def test_images_come_through_the_proxy(tmp_path, fresh_hypervisor, idle_image):
     project.hosts["vms"]["hosts"]["c"] = {}
     project.run("site")
     assert names(fresh_hypervisor) == ["a", "b", "c"]
+
+
+def test_the_disks_in_an_inactive_pool_are_not_taken_for_missing(tmp_path, fresh_hypervisor, idle_image):
+    project = local_project(tmp_path, fresh_hypervisor, idle_image)
+    project.run("site")
+    before = contents(fresh_hypervisor)
+    fresh_hypervisor.virsh("pool-destroy", "lab")
+    assert "local: pool lab: it is inactive" in project.run("destroy", confirm="lab", fails=True).text
+    result = project.run("site")
+    assert result.changed == 1 and "needs a rebuild" not in result.output
+    assert contents(fresh_hypervisor) == before and "lab" in fresh_hypervisor.virsh("pool-list")

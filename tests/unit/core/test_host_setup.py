@@ -19,11 +19,14 @@ def steps(survey, distribution="Debian", family="Debian", version="12", **variab
         "ansible_pkg_mgr": "dnf",
         "ansible_service_mgr": "systemd",
     }
-    results = {"survey": survey, "facts": {"ansible_facts": facts}}
     batches = BACKEND.survey_batches(inventory, None, inventory.hypervisors["local"])
-    return {
-        step: BACKEND.finalise(step, batch, results) for step, batch in batches.items() if BACKEND.is_due(step, results)
-    }
+    due = {"survey": batches["survey"]}
+    results = {"survey": survey}
+    for step in ("facts", "repositories", "packages", "services", "pool", "survey again"):
+        if step in batches and BACKEND.is_due(step, results):
+            due[step] = BACKEND.finalise(step, batches[step], results)
+            results[step] = {"ansible_facts": facts}
+    return due
 
 
 def test_a_host_that_answers_is_only_surveyed():

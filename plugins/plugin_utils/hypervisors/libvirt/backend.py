@@ -18,7 +18,7 @@ from .images import STAGED
 from .observed import Observed, read_survey
 from .variables import VARIABLES
 
-_SETUP_STEPS = ("facts", "repositories", "packages", "services", "survey again")
+_SETUP_STEPS = ("facts", "repositories", "packages", "services", "pool", "survey again")
 _UNBOUNDED_MEMORY = 2**60
 
 
@@ -57,22 +57,22 @@ class Libvirt(Backend):
         disks = (disk for node in inventory.nodes.values() for disk in (node.root_disk, *node.extra_disks))
         pools = {pool_of(inventory, hypervisor), *(disk.storage for disk in disks if disk.storage)}
         survey = {"uri": hypervisor.settings["libvirt_uri"], "refresh": sorted(pools)}
-        if not _manages(hypervisor):
-            return {"survey": survey}
-        facts = {"gather_subset": ["!all", "!min", "distribution", "pkg_mgr", "service_mgr", "platform"]}
-        return {
-            "survey": survey,
-            "facts": facts,
-            "repositories": {},
-            "packages": {},
-            "services": {},
-            "survey again": survey,
-        }
+        pool = {"uri": survey["uri"], "owner": owner}
+        batches: dict[str, Arguments] = {"survey": survey, **({"pool": pool} if owner else {}), "survey again": survey}
+        if _manages(hypervisor):
+            facts = {"gather_subset": ["!all", "!min", "distribution", "pkg_mgr", "service_mgr", "platform"]}
+            batches |= {"facts": facts, "repositories": {}, "packages": {}, "services": {}}
+        return batches
 
     def is_due(self, step: str, results: Mapping[str, Arguments]) -> bool:
         if step not in _SETUP_STEPS:
             return True
         survey = results["survey"]
+        if step == "survey again":
+            return len(results) > 1
+        if step == "pool":
+            # An inactive pool hides its volumes, which the plan would take for missing.
+            return bool(survey.get("inactive"))
         if step == "services":
             return not survey["answered"]
         return not survey.get("has_pycdlib") and (
@@ -84,6 +84,8 @@ class Libvirt(Backend):
             return package_arguments(results["facts"]["ansible_facts"], repositories=step == "repositories")
         if step == "services":
             return service_arguments(results["facts"]["ansible_facts"])
+        if step == "pool":
+            return {**arguments, "pools": [{"name": name} for name in results["survey"]["inactive"]]}
         if step in ("disks", "domains") and "images" in results:
             paths = {STAGED + image["name"]: image["path"] for image in results["images"]["images"]}
             return dict(_substituted(arguments, paths))

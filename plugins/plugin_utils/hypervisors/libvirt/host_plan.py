@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from dataclasses import replace
 from ipaddress import ip_address, ip_network
 from typing import Any
@@ -68,6 +69,12 @@ class HostPlan:
 
     def plan(self) -> Plan:
         request, work = self._request, self._work
+        if hidden := self._hidden_pools():
+            advice = f"run site.yml without --check, or `virsh pool-start {hidden[0]}`"
+            self._problems.add(
+                self._name, f"pool {hidden[0]}", f"it is inactive, which hides the disks in it; {advice}"
+            )
+            return Plan()
         changes = self._plan_vms()
         # A rebuild or a deletion changes the network's reservations too.
         readdresses = any(order.intent in (Intent.REBUILD, Intent.DELETE) for order in request.orders)
@@ -92,6 +99,14 @@ class HostPlan:
             if work.items[step]
         }
         return Plan({self._name: self._changes, **changes}, batches, work.notes)
+
+    def _hidden_pools(self) -> list[str]:
+        """The inactive pools that hold, or may hold, volumes of this cluster."""
+        owner, observed = self._request.owner, self._observed
+        ours = (vm.name for vm in self._request.survey.vms if vm.owner == owner)
+        folders = {posixpath.dirname(path) for name in ours for path in observed.files[name]}
+        inactive = (pool for pool in observed.pools.values() if not pool.active)
+        return [pool.name for pool in inactive if pool.belongs_to(owner) or pool.path in folders]
 
     def _plan_vms(self) -> dict[str, list[Change]]:
         volumes = self._observed.volumes_of(self._request.owner)
