@@ -88,7 +88,9 @@ class Namespace:
 
     def popen(self, *command: Word, cwd: Path | None = None, **options: Any) -> subprocess.Popen[Any]:
         """Start a program inside. The handle is the program's own, so signals reach it."""
-        enter = ["nsenter", f"--target={self.pid}", "--net", "--mount", f"--wdns={cwd or Path.cwd()}"]
+        # A mount inside may hide the current folder.
+        cwd = cwd or (Path.cwd() if self.path(str(Path.cwd())).is_dir() else Path("/"))
+        enter = ["nsenter", f"--target={self.pid}", "--net", "--mount", f"--wdns={cwd}"]
         with self._joined("pid"):
             child = subprocess.Popen([*enter, *map(str, command)], **options)
         self._children.append(child)
