@@ -1,5 +1,8 @@
 """What is installed where libvirt does not answer."""
 
+import grp
+import os
+
 import pytest
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.libvirt.backend import BACKEND
@@ -69,3 +72,13 @@ def test_libvirt_that_is_installed_but_silent_may_have_vms():
     assert BACKEND.read_survey(inventory, None, local, {"survey": SILENT}).vms == ()
     with pytest.raises(KilnError, match="no socket"):
         BACKEND.read_survey(inventory, None, local, {"survey": {**SILENT, "installed": True}})
+
+
+def test_a_local_member_of_the_libvirt_group_needs_sudo_only_to_install(monkeypatch):
+    inventory, _ = resolved({"libvirt_hosts": {"here": {"ansible_connection": "local"}, "there": {}}})
+    here, there = inventory.hypervisors.values()
+    monkeypatch.setattr(grp, "getgrnam", lambda name: grp.struct_group((name, "x", 4242, [])))
+    assert BACKEND.route(here, "domains").become
+    monkeypatch.setattr(os, "getgroups", lambda: [4242])
+    assert not BACKEND.route(here, "domains").become
+    assert BACKEND.route(here, "packages").become and BACKEND.route(there, "domains").become

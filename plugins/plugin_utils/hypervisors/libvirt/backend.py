@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import grp
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -18,7 +20,8 @@ from .images import STAGED
 from .observed import Observed, read_survey
 from .variables import VARIABLES
 
-_SETUP_STEPS = ("facts", "repositories", "packages", "services", "pool", "survey again")
+_ROOT_STEPS = ("facts", "repositories", "packages", "services")
+_SETUP_STEPS = (*_ROOT_STEPS, "pool", "survey again")
 _UNBOUNDED_MEMORY = 2**60
 
 
@@ -46,7 +49,7 @@ class Libvirt(Backend):
     def route(self, hypervisor: HypervisorSpec, step: str) -> Route:
         return Route(
             on_controller=is_remote(hypervisor.settings["libvirt_uri"]),
-            become=_manages(hypervisor),
+            become=_manages(hypervisor) and (step in _ROOT_STEPS or not (hypervisor.local and _in_libvirt_group())),
             changes_host=step in _SETUP_STEPS,
             libraries=("apt", "libvirt") if step in ("repositories", "packages") else ("libvirt", "pycdlib"),
         )
@@ -114,6 +117,14 @@ class Libvirt(Backend):
 def _manages(hypervisor: HypervisorSpec) -> bool:
     uri = hypervisor.settings["libvirt_uri"]
     return bool(hypervisor.settings["libvirt_manage_host"]) and not is_remote(uri) and urlsplit(uri).path == "/system"
+
+
+def _in_libvirt_group() -> bool:
+    """Its members may do all that the modules do, which spares them sudo."""
+    try:
+        return grp.getgrnam("libvirt").gr_gid in os.getgroups()
+    except KeyError:
+        return False
 
 
 def _substituted(value: Any, paths: Mapping[str, str]) -> Any:
