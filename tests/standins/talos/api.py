@@ -190,8 +190,16 @@ class MachineApi:
 
     def etcd_leave(self, request, context):
         services = self._control_plane("etcd leave")
-        me = next(m for m in self._etcd(lambda etcd: etcd.members()) if m.get("name") == services.etcd.name)
-        self._etcd(lambda etcd: etcd.remove(me["ID"]))
+        members = self._etcd(lambda etcd: etcd.members())
+        me = next(member for member in members if member.get("name") == services.etcd.name)
+        try:
+            self._etcd(lambda etcd: etcd.remove(me["ID"]))
+        except Refusal:
+            # A member that removes itself may stop before it answers. Talos counts that as having left.
+            peer = next((member for member in members if member is not me), me)
+            remaining = self._etcd(lambda _: Etcd(peer["clientURLs"][0]).members())
+            if any(member["ID"] == me["ID"] for member in remaining):
+                raise
         self.node.record("leave")
         services.forget_etcd()
         yield DONE
