@@ -130,7 +130,7 @@ def test_an_iso_is_recognised_unless_truncated(tmp_path):
     ("body", "complaint"),
     [
         (b"\n<!DOCTYPE html><p>Log in", "an HTML or XML page"),
-        (gzip.compress(b"<html>"), "an HTML or XML page"),
+        (gzip.compress(b"<html>", mtime=0), "an HTML or XML page"),
         (b'{"error": "no"}', "JSON"),
         (b"", "is empty"),
     ],
