@@ -36,13 +36,17 @@ class DomainPlan:
     autostart: bool | None = None
 
 
+def name_clash(name: str) -> KilnError:
+    return KilnError(f"a VM named {name} exists that is not this cluster's; choose another name with vm_name")
+
+
 def compare_domain(spec: DomainSpec, found: Domain | None, host: Host, owner: str) -> DomainPlan:
     if found is None:
         return DomainPlan([]) if spec.state == "absent" else _plan_creation(spec, host, owner)
     config = parse(found.config)
     mark = read_mark(config, owner)
     if mark is None or mark.owner != owner:
-        raise KilnError(f"a VM named {spec.name} exists that is not this cluster's; choose another name with vm_name")
+        raise name_clash(spec.name)
     if spec.state == "absent":
         return DomainPlan([deletion("VM")])
     live = parse(found.live) if found.live else None

@@ -11,7 +11,7 @@ from typing import Any
 from ....module_utils.changes import Change, Kind, creation, deletion
 from ....module_utils.errors import KilnError
 from ....module_utils.libvirt.domain_devices import owned, read_disk
-from ....module_utils.libvirt.domain_plan import compare_domain
+from ....module_utils.libvirt.domain_plan import compare_domain, name_clash
 from ....module_utils.libvirt.domain_spec import Disk, DomainSpec
 from ....module_utils.libvirt.names import VolumeName
 from ....module_utils.libvirt.overlays import compare_size, is_unfinished
@@ -78,9 +78,7 @@ class VmPlan:
             self._changes.append(Change("vm_name", self._order.vm_name, node.vm_name, Kind.REFUSED, advice=advice))
             return
         if self._domain is None and node.vm_name in self._work.observed.files:
-            raise KilnError(
-                f"a VM named {node.vm_name} exists that is not this cluster's; choose another name with vm_name"
-            )
+            raise name_clash(node.vm_name)
         arch = node.arch or self._work.observed.host.arch
         seed = self._seed(node, provenance.generation)
         if self._order.intent is Intent.STAGE:
