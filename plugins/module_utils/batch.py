@@ -10,7 +10,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from .changes import Change, Kind, as_diff
+from .changes import Change, as_diff, raise_refusals
 from .errors import KilnError
 
 Options = Mapping[str, Mapping[str, Any]]
@@ -71,9 +71,7 @@ class BatchModule:
             step = Step()
             try:
                 planned = plan(item)
-                refused = [str(change) for change in planned.changes if change.kind is Kind.REFUSED]
-                if refused:
-                    raise KilnError("; ".join(refused))
+                raise_refusals(planned.changes)
                 step = planned
                 if step.acts and not self.check_mode:
                     step.apply()

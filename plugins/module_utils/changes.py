@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
+from .errors import KilnError
+
 
 class Kind(str, Enum):
     LIVE = "live"
@@ -41,6 +43,11 @@ def creation(what: str, description: str = "present") -> Change:
 
 def deletion(what: str) -> Change:
     return Change(what, "present", "absent")
+
+
+def raise_refusals(changes: Iterable[Change]) -> None:
+    if refused := [str(change) for change in changes if change.kind is Kind.REFUSED]:
+        raise KilnError("; ".join(refused))
 
 
 def as_diff(name: str, changes: Iterable[Change]) -> dict[str, str]:

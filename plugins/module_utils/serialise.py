@@ -1,4 +1,4 @@
-"""YAML output and the merge rule for layered documents."""
+"""Plain data: YAML output, the merge rule for layered documents, and options that were left unset."""
 
 from __future__ import annotations
 
@@ -22,3 +22,10 @@ def merge(base: Any, layer: Any) -> Any:
     if isinstance(base, tuple) and isinstance(layer, tuple):
         return base + layer
     return layer
+
+
+def without_none(value: Any) -> Any:
+    """Without the options that are None, at any depth. Ansible would check them against their types and choices."""
+    if isinstance(value, Mapping):
+        return {key: without_none(item) for key, item in value.items() if item is not None}
+    return [without_none(item) for item in value] if isinstance(value, list) else value

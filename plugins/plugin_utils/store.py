@@ -13,9 +13,9 @@ from urllib.parse import quote
 
 from ansible import constants
 
+from ..module_utils.atomic import write_atomically
 from ..module_utils.errors import KilnError
 from .hypervisors.base import Arguments, Route
-from .state.folder import write_atomically
 
 if TYPE_CHECKING:
     from .run import Run

@@ -5,11 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..atomic import write_atomically
 from ..batch import Step
 from ..changes import Change, creation, deletion
 from ..errors import KilnError
@@ -47,15 +47,4 @@ def plan_seed_file(name: str, files: Mapping[str, str] | None) -> Step:
         present = read_iso(path.read_bytes()) or {}
         differing = sorted(key for key in {*present, *files} if present.get(key) != files.get(key))
         changes = [Change(key, "as before", "new" if key in files else "absent") for key in differing]
-
-    def apply() -> None:
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
-            try:
-                file.write(build_iso(files))
-                file.flush()
-                os.replace(file.name, path)
-            except BaseException:
-                os.unlink(file.name)
-                raise
-
-    return Step(changes, apply, {"path": str(path)})
+    return Step(changes, lambda: write_atomically(path, build_iso(files)), {"path": str(path)})

@@ -9,8 +9,10 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO
 
+from ..atomic import replacing
 from ..errors import KilnError
 from .checksums import Verifier, resolve_checksum
 from .compression import sniff_compression, unpack
@@ -91,7 +93,8 @@ def download(
         with _scratch_file(folder) as (scratch, path), closing(read_chunks(url, transport)) as chunks:
             _write_sparsely(verifier.watch(chunks), scratch, name)
             digest = verifier.verify()
-            _publish(path, dest, mode)
+            with open(path, "rb") as verified, replacing(Path(dest), mode=mode) as copy:
+                shutil.copyfileobj(verified, copy)
     return digest
 
 
@@ -151,17 +154,3 @@ def _write_at(file: IO[bytes], block: memoryview, offset: int) -> None:
     while block:
         written = os.pwrite(file.fileno(), block, offset)
         block, offset = block[written:], offset + written
-
-
-def _publish(path: str, dest: str | os.PathLike[str], mode: int) -> None:
-    partial = f"{os.fspath(dest)}.{os.urandom(4).hex()}.part"
-    try:
-        with open(path, "rb") as verified, open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as copy:
-            shutil.copyfileobj(verified, copy)
-            copy.flush()
-            os.fsync(copy.fileno())
-        os.chmod(partial, mode)
-        os.replace(partial, dest)
-    finally:
-        if os.path.exists(partial):
-            os.unlink(partial)

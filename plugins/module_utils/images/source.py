@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import http.client
 import posixpath
+import re
 import ssl
 import time
 import urllib.error
@@ -33,6 +34,11 @@ class Transport:
 
 def is_url(source: str) -> bool:
     return source.lower().startswith(("http://", "https://"))
+
+
+def is_volume_id(source: str) -> bool:
+    """Whether it names a file that is on a hypervisor's storage already, such as `local:iso/talos.iso`."""
+    return re.match(r"[\w.-]+:\w+/", source) is not None
 
 
 def file_name(source: str) -> str:

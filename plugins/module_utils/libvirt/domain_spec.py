@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..serialise import without_none
 from ..sizes import GIB, MIB, parse_size, round_up
 
 
@@ -65,12 +66,12 @@ class DomainSpec:
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> DomainSpec:
-        given = _given(options)
+        given = without_none(options)
         if "memory" in given:
             given["memory"] = round_up(parse_size(given["memory"], MIB), MIB)
         for key, kind in (("disks", Disk), ("nics", Nic), ("devices", HostDevice)):
             if key in given:
-                given[key] = [kind(**_given(item)) for item in given[key]]
+                given[key] = [kind(**item) for item in given[key]]
         return cls(**given)
 
     def for_new_domain(self, arch: str) -> DomainSpec:
@@ -85,7 +86,3 @@ class DomainSpec:
             "autostart": True,
         }
         return replace(self, **{key: value for key, value in defaults.items() if getattr(self, key) is None})
-
-
-def _given(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value is not None}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..changes import Kind
+from ..changes import raise_refusals
 from ..errors import KilnError
 from . import properties, tasks
 from .api import Api
@@ -30,8 +30,7 @@ def converge(
     def attempt() -> None:
         network = read_network(api, node)
         edits = [compare(item, network, owner, in_use) for item in sorted(items, key=_turn)]
-        if refused := [str(change) for edit in edits for change in edit.changes if change.kind is Kind.REFUSED]:
-            raise KilnError("; ".join(refused))
+        raise_refusals(change for edit in edits for change in edit.changes)
         plans.append(edits)
         if not check_mode and any(edit.changes for edit in edits):
             _apply(api, node, owner, edits)

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..changes import Change, Kind
+from ..changes import Change, raise_refusals
 from ..errors import KilnError
 from ..firstboot.iso import build_iso
 from . import creating, files, identity, names, rebuilding, seeds, tasks, updating
@@ -100,7 +100,7 @@ class Fleet:
                 raise KilnError(obstacle[1])
             self._template(wanted, wanted.node)
         changes = changes_of(wanted, job.vm, self._files(wanted, job.vm))
-        _raise_refusals(changes)
+        raise_refusals(changes)
         job.changes = changes
 
     def _files(self, wanted: Wanted, vm: Vm | None) -> Files:
@@ -195,7 +195,7 @@ class Fleet:
         if update.stop:
             vm = self._directory.read(updating.shut_down(self._api, vm))
             update = compare(wanted, vm, seed, present)
-        _raise_refusals(update.changes)
+        raise_refusals(update.changes)
         updating.apply(self._api, vm, update)
         if job.snippets_changed and vm.running:
             self._api.write("PUT", f"{vm.path}/cloudinit")
@@ -218,8 +218,3 @@ class Fleet:
         if donor := rebuilding.find_donor(self._directory, wanted.owner, vm):
             creating.destroy(self._api, donor)
         creating.destroy(self._api, vm)
-
-
-def _raise_refusals(changes: Sequence[Change]) -> None:
-    if refused := [str(change) for change in changes if change.kind is Kind.REFUSED]:
-        raise KilnError("; ".join(refused))

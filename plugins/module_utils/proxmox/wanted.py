@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import KilnError
+from ..serialise import without_none
 from ..sizes import GIB, MIB, parse_size, round_up
 from . import names, properties
 from .api import NODE_OPTIONS
@@ -213,17 +214,13 @@ def check_tag(tag: str) -> str:
     return tag.lower()
 
 
-def _present(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if value is not None}
-
-
 def _disk(values: Mapping[str, Any]) -> Disk:
     size = round_up(parse_size(values["size"], GIB), MIB) if values.get("size") else None
-    return Disk(**{**_present(values), "size": size})
+    return Disk(**{**without_none(values), "size": size})
 
 
 def _nic(index: int, values: Mapping[str, Any]) -> Nic:
-    return Nic(**{"name": f"net{index}", **_present(values)})
+    return Nic(**{"name": f"net{index}", **without_none(values)})
 
 
 def _device(values: Mapping[str, Any]) -> tuple[str, str]:
@@ -231,7 +228,7 @@ def _device(values: Mapping[str, Any]) -> tuple[str, str]:
 
 
 def _seed(values: Mapping[str, Any]) -> Seed:
-    parts = _present({part: values.get(argument) for part, argument in SEED_PARTS.items()})
+    parts = without_none({part: values.get(argument) for part, argument in SEED_PARTS.items()})
     sizes = [len(text.encode()) for text in parts.values()]
     if values["delivery"] == "snippets" and (max(sizes) > MIB or sum(sizes) > 3 * MIB):
         raise KilnError("Proxmox takes snippets of 1 MiB each and 3 MiB in all; shorten them, or deliver an ISO")
@@ -248,4 +245,4 @@ def _settings(given: Mapping[str, Any]) -> dict[str, str]:
         "vga": given["display"],
         "serial0": {True: "socket", False: "", None: None}[given["serial_console"]],
     }
-    return {key: properties.as_text(value) for key, value in _present(settings).items()}
+    return {key: properties.as_text(value) for key, value in without_none(settings).items()}

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils.errors import KilnError
 from ...module_utils.images.checksums import check_syntax
-from ...module_utils.images.source import is_url
+from ...module_utils.images.source import is_url, is_volume_id
 from ...module_utils.sizes import GIB, MIB, TIB
 from . import values
 from .documents import documents, ssh_keys
@@ -41,7 +41,7 @@ def _image(value: Any, origin: Origin) -> ImageSpec:
         raise KilnError(f"give exactly one of {', '.join(_IMAGE_SOURCES)}")
     source, written = sources[0], given[sources[0]]
     # An ISO such as local:iso/talos.iso is already on the hypervisor.
-    if source in ("url", "iso") and not is_url(written) and not re.match(r"[\w.-]+:\w+/", written):
+    if source in ("url", "iso") and not is_url(written) and not is_volume_id(written):
         if "://" in written.removeprefix("file://"):
             raise KilnError(f"{source}: only http, https and paths on the controller are supported")
         given[source] = str(values.path(written.removeprefix("file://"), origin))

@@ -20,6 +20,7 @@ from .credentials import Authority, Credentials
 
 API_PORT = 6443
 _SOCKS_PORT = 1080
+THROUGH_THE_PROXY = f"HTTPS_PROXY=socks5://127.0.0.1:{_SOCKS_PORT} "  # Goes before a command.
 
 
 @dataclass(frozen=True)
@@ -87,5 +88,5 @@ def _suggest_kubectl(run: Run) -> None:
     commands = [command]
     if jump:
         proxy = shlex.join(["ssh", "-fND", str(_SOCKS_PORT), *jump])
-        commands = [proxy, f"HTTPS_PROXY=socks5://127.0.0.1:{_SOCKS_PORT} {command}"]
+        commands = [proxy, THROUGH_THE_PROXY + command]
     run.commands += [command for command in commands if command not in run.commands]

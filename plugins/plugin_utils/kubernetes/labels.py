@@ -27,7 +27,7 @@ def plan_labels(node: Node, labels: Mapping[str, str], taints: Sequence[str]) ->
     """The changes, and the merge patch that makes them."""
     managed = _managed(node)
     present = {_identity(taint): taint for taint in node.raw["spec"].get("taints", [])}
-    wanted = {_identity(taint): taint for taint in map(_parse_taint, taints)}
+    wanted = {_identity(taint): taint for taint in map(parse_taint, taints)}
     label_patch = dict.fromkeys(managed["labels"]) | dict(labels)
     kept = {name: taint for name, taint in present.items() if name not in managed["taints"]}
     all_taints = kept | wanted
@@ -53,7 +53,7 @@ def _managed(node: Node) -> dict[str, list[str]]:
         return {"labels": [], "taints": []}
 
 
-def _parse_taint(text: str) -> Json:
+def parse_taint(text: str) -> Json:
     pair, _, effect = text.rpartition(":")
     key, _, value = pair.partition("=")
     return {"key": key, "effect": effect} | ({"value": value} if value else {})

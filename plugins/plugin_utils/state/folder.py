@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...module_utils.atomic import write_atomically
 from ...module_utils.errors import KilnError
 
 SECRETS = "secrets.yml"
@@ -18,8 +17,9 @@ KNOWN_HOSTS = "known_hosts"
 OVERLAY = "inventory.yml"
 BACKUPS = "backups"
 LOCK = "lock"
+REPLACE_NOTE = "replace.json"
 
-_DERIVED = (KUBECONFIG, TALOSCONFIG, SSH_CONFIG, SSH_KEY, KNOWN_HOSTS, OVERLAY, "replace.json")
+_DERIVED = (KUBECONFIG, TALOSCONFIG, SSH_CONFIG, SSH_KEY, KNOWN_HOSTS, OVERLAY, REPLACE_NOTE)
 _GITIGNORE = ".gitignore"
 
 
@@ -64,18 +64,3 @@ class StateFolder:
                 (self.path / name).unlink(missing_ok=True)
             self.path.rmdir()
         return bool(present)
-
-
-def write_atomically(file: Path, content: bytes, *, durable: bool = True) -> None:
-    """Replace `file` with a 0600 file that is either whole or not there."""
-    descriptor, temporary = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
-    try:
-        with os.fdopen(descriptor, "wb") as stream:
-            stream.write(content)
-            if durable:
-                stream.flush()
-                os.fsync(descriptor)
-        os.replace(temporary, file)
-    except BaseException:
-        Path(temporary).unlink(missing_ok=True)
-        raise

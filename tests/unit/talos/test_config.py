@@ -76,9 +76,7 @@ def test_a_worker_gets_no_vip_no_ca_key_and_only_labels_that_it_may_set(config_o
     config = config_of(spec, vip="10.9.0.10")
     machine = next(yaml.safe_load_all(config.text))["machine"]
     assert machine["nodeLabels"] == {"tier": "web", "topology.kubernetes.io/zone": "a"}
-    assert machine["kubelet"]["extraConfig"]["registerWithTaints"] == [
-        {"key": "gpu", "value": "", "effect": "NoSchedule"}
-    ]
+    assert machine["kubelet"]["extraConfig"]["registerWithTaints"] == [{"key": "gpu", "effect": "NoSchedule"}]
     assert machine["install"]["disk"] == "/dev/vda"
     assert "Layer2VIPConfig" not in config.text
     assert bundle["certs"]["os"]["key"] not in config.text

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
 import shutil
 import subprocess
@@ -21,6 +20,7 @@ from ....module_utils.images.source import printable
 from ...action import say
 from ...inventory.specs import NodeSpec
 from ...run import Run
+from ...state.cache import release_folder
 from .identity import VERSION
 from .probe import parse_version
 
@@ -72,9 +72,7 @@ def sha256(file: Path) -> str:
 
 def _release_file(run: Run, version: str, arch: str, name: str) -> Path:
     source = run.cluster.settings["k3s_release_url"].rstrip("/")
-    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    # A mirror's files must not pass for another source's.
-    file = cache_home / "kiln/k3s" / hashlib.sha256(source.encode()).hexdigest()[:8] / version / name
+    file = release_folder("k3s", source, version) / name
     if not file.exists():
         release = f"{source}/{quote(version)}"
         say(f"  downloading {name} {version}")

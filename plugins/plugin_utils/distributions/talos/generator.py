@@ -10,10 +10,10 @@ from typing import Any
 
 import yaml
 
+from ....module_utils.atomic import write_atomically
 from ....module_utils.errors import KilnError
 from ....module_utils.serialise import dump_yaml
 from ...inventory.specs import Document, Role
-from ...state.folder import write_atomically
 from .bundle import Bundle
 from .machine_config import MachineConfig
 from .network import Json

@@ -7,6 +7,7 @@ from typing import Any
 
 from ....module_utils.serialise import merge
 from ...inventory.specs import ClusterSpec, NodeSpec, Role
+from ...kubernetes.labels import parse_taint
 from .network import Json, document, network_documents, node_subnets
 
 # By its section of the config.
@@ -36,7 +37,7 @@ def kiln_patch(cluster: ClusterSpec, spec: NodeSpec, *, installer: str, versions
         "machine.kubelet.registerWithFQDN": "." in spec.hostname,
         **{f"{section}.image": f"{COMPONENTS[section]}:{version}" for section, version in versions.items()},
     }
-    taints = [_parse_taint(taint) for taint in spec.taints]
+    taints = [parse_taint(taint) for taint in spec.taints]
     if spec.role is Role.CONTROL_PLANE:
         settings |= {
             "machine.nodeLabels": dict(spec.labels),
@@ -78,12 +79,6 @@ def nested(settings: Mapping[str, Any]) -> Json:
                 value = {key: value}
             tree = merge(tree, value)
     return tree
-
-
-def _parse_taint(taint: str) -> dict[str, str]:
-    pair, _, effect = taint.rpartition(":")
-    key, _, value = pair.partition("=")
-    return {"key": key, "value": value, "effect": effect}
 
 
 def _kubelet_may_set(label: str) -> bool:

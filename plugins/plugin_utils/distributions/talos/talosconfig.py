@@ -10,6 +10,7 @@ import yaml
 
 from ....module_utils.serialise import dump_yaml
 from ...kubernetes.credentials import expiry, is_due
+from ...kubernetes.kubeconfig import THROUGH_THE_PROXY
 from ...state.folder import TALOSCONFIG
 from .blueprint import Blueprint
 
@@ -27,7 +28,7 @@ def converge_talosconfig(blueprint: Blueprint) -> bool:
         context |= {"endpoints": endpoints, "nodes": endpoints[:1]}
 
     command = shlex.join(["talosctl", "--talosconfig", str(run.state.path / TALOSCONFIG), "health"])
-    proxy = "HTTPS_PROXY=socks5://127.0.0.1:1080 " if any(server.jump for server in servers) else ""
+    proxy = THROUGH_THE_PROXY if any(server.jump for server in servers) else ""
     if proxy + command not in run.commands:
         run.commands.append(proxy + command)
     content = dump_yaml({"context": name, "contexts": {name: context}})

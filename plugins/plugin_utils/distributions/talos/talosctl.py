@@ -19,6 +19,7 @@ import yaml
 
 from ....module_utils.errors import KilnError
 from ....module_utils.images.fetch import download
+from ...state.cache import release_folder
 from .factory import ARCHITECTURES
 from .versions import VERSION, minor
 
@@ -115,10 +116,10 @@ def _paths(value: object) -> list[str]:
 
 def _download(release_url: str, version: str) -> str:
     name = f"talosctl-{platform.system().lower()}-{ARCHITECTURES.get(platform.machine(), platform.machine())}"
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    program = cache / "kiln" / "talosctl" / version / name
+    source = release_url.rstrip("/")
+    program = release_folder("talosctl", source, version) / name
     if not program.exists():
-        folder = f"{release_url.rstrip('/')}/{version}"
+        folder = f"{source}/{version}"
         try:
             download(f"{folder}/{name}", program, f"{folder}/sha256sum.txt", mode=0o755)
         except KilnError as error:

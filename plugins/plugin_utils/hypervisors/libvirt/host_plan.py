@@ -14,6 +14,7 @@ from ....module_utils.images.source import printable
 from ....module_utils.libvirt.network_xml import NetworkSpec, compare_network
 from ....module_utils.libvirt.pools import compare_pool, default_path
 from ....module_utils.libvirt.storage import FILE_POOLS
+from ....module_utils.serialise import without_none
 from ...inventory.nodes import nic_variable
 from ...inventory.problems import Problems, suggest
 from ...inventory.specs import HypervisorSpec, Inventory, NodeSpec
@@ -92,7 +93,7 @@ class HostPlan:
         batches: dict[str, Arguments] = {
             step: {
                 "uri": self._settings["libvirt_uri"],
-                plural: _given(work.items[step]),
+                plural: without_none(work.items[step]),
                 **{key: shared[key] for key in options},
             }
             for step, (plural, *options) in _STEPS.items()
@@ -209,10 +210,3 @@ def _proxy(hypervisor: HypervisorSpec) -> dict[str, str]:
     inherited = getproxies_environment() if hypervisor.local else {}
     options = {"http": "http", "https": "https", "no": "exceptions"}
     return {option: inherited[key] for key, option in options.items() if key in inherited}
-
-
-def _given(value: Any) -> Any:
-    """Without the options that are None, which Ansible would check against their choices."""
-    if isinstance(value, dict):
-        return {key: _given(item) for key, item in value.items() if item is not None}
-    return [_given(item) for item in value] if isinstance(value, list) else value

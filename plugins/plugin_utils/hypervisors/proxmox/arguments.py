@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 from ....module_utils.images.catalogue import CATALOGUE
+from ....module_utils.images.source import is_volume_id
 from ....module_utils.proxmox import names
 from ....module_utils.proxmox.images import Image
 from ....module_utils.sizes import format_size
@@ -28,7 +28,7 @@ def image_to_stage(spec: NodeSpec, storage: str) -> Image | None:
         url, checksums = (text and text.replace("_qemu_image", "_proxmoxve_image") for text in (url, checksums or ""))
         return Image(image.name, url, image.checksum or checksums or None, "import", storage)
     source = image.url or image.iso
-    if source is None or re.match(r"[\w.-]+:\w+/", source):
+    if source is None or is_volume_id(source):
         return None
     return Image(names.image_label(source), source, image.checksum, "iso" if image.iso else "import", storage)
 

@@ -14,6 +14,7 @@ from ....module_utils.proxmox.disks import slots_by_name
 from ....module_utils.proxmox.images import Image, staging
 from ....module_utils.proxmox.vm import Vm
 from ....module_utils.proxmox.wanted import ROOT, Wanted
+from ....module_utils.serialise import without_none
 from ...inventory.problems import Problems
 from ...inventory.specs import NodeSpec
 from ..base import Arguments, Intent, Order, Plan, Request
@@ -56,7 +57,7 @@ class Planner:
         return self._plan
 
     def _send(self, step: str, plural: str, item: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
-        self._plan.batches.setdefault(step, {**shared, plural: []})[plural].append(_given(item))
+        self._plan.batches.setdefault(step, {**shared, plural: []})[plural].append(without_none(item))
 
     def _report(self, changes: list[Change]) -> None:
         self._plan.changes.setdefault(self._request.hypervisor.name, []).extend(changes)
@@ -149,10 +150,3 @@ class Planner:
             sharers = peers if any(self._view.is_shared(disk.get("storage", "")) for disk in disks) else 1
             limit = max(1, self._settings["proxmox_storage_concurrency"] // sharers)
             batch.update(storage_concurrency=limit, reserved_vmids=pinned)
-
-
-def _given(value: Any) -> Any:
-    """Module arguments without those that are None, which Ansible takes for a wrong type."""
-    if isinstance(value, Mapping):
-        return {key: item if key == "mark" else _given(item) for key, item in value.items() if item is not None}
-    return [_given(item) for item in value] if isinstance(value, list) else value
