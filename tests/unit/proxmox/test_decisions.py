@@ -3,10 +3,14 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.kiln.cluster.plugins.module_utils.marks import Mark
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox import notes, properties
+from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.api import parse_url
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.interfaces import Network
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.proxmox.arguments import image_to_stage
+from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.proxmox.variables import connection
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.proxmox.view import View
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.specs import ImageSpec
+
+from tests.unit.core.support import resolved
 
 
 def staged(**image):
@@ -71,3 +75,17 @@ def test_a_network_diff_is_read_by_stanza():
     assert Network({}, diff).edited_by_others("me") == []
     assert Network({}, diff).edited_by_others("you") == ["vmbr1"]
     assert Network({}, diff + "@@ -40 +47 @@\n-\tmtu 1500\n").edited_by_others("me") == ["an interface"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "url"),
+    [
+        ({}, "https://pve1.example.org:8006"),
+        ({"ansible_host": "192.0.2.7", "ansible_port": 2222}, "https://192.0.2.7:8006"),
+        ({"ansible_host": "2001:db8::7"}, "https://[2001:db8::7]:8006"),
+        ({"ansible_host": "192.0.2.7", "proxmox_api_url": "https://pve.example.org"}, "https://pve.example.org:443"),
+    ],
+)
+def test_the_api_is_where_ansible_finds_the_host_unless_given(variables, url):
+    inventory, _ = resolved({"proxmox_hosts": {"pve1.example.org": variables}})
+    assert parse_url(connection(inventory.hypervisors["pve1.example.org"])["api_url"]).geturl() == url

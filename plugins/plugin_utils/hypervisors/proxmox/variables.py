@@ -44,7 +44,7 @@ def _options(value: Any, origin: Origin) -> dict[str, str]:
 # fmt: off
 VARIABLES = (
     Variable("proxmox_api_url", HYPERVISOR, _url, "The API of any node of the cluster, such as "
-             "`https://pve1.example.org:8006`.", default_doc="the inventory name, on port 8006"),
+             "`https://pve1.example.org:8006`.", default_doc="`ansible_host` or the inventory name, on port 8006"),
     Variable("proxmox_api_token", HYPERVISOR, _token, "`user@realm!name=secret`, from Ansible Vault.",
              default_doc="required"),
     Variable("proxmox_node", HYPERVISOR, text, "The node's name in Proxmox.", default_doc="the short inventory name"),
@@ -84,13 +84,18 @@ def connection(hypervisor: HypervisorSpec) -> dict[str, Any]:
     """The arguments that every Proxmox module takes."""
     settings = hypervisor.settings
     return {
-        "api_url": settings["proxmox_api_url"] or hypervisor.name,
+        "api_url": settings["proxmox_api_url"] or _default_url(hypervisor),
         "api_token": settings["proxmox_api_token"],
         "ca_file": str(settings["proxmox_ca_file"]) if settings["proxmox_ca_file"] else None,
         "fingerprint": settings["proxmox_fingerprint"],
         "validate_certs": settings["proxmox_validate_certs"],
         "task_timeout": settings["proxmox_task_timeout"],
     }
+
+
+def _default_url(hypervisor: HypervisorSpec) -> str:
+    host = hypervisor.ssh[-1]
+    return f"[{host}]" if ":" in host else host
 
 
 def owner_tag(cluster_name: str) -> str:
