@@ -6,6 +6,7 @@ from typing import Any
 
 from ..module_utils.errors import KilnError
 from ..plugin_utils.action import Outcome, RunAction, say
+from ..plugin_utils.operations import replacement
 from ..plugin_utils.run import Run
 from ..plugin_utils.summary import failures, summarise
 
@@ -16,6 +17,8 @@ class ActionModule(RunAction):
         # Whatever is left of the cluster can only be found again with its secrets.
         destroyed = run.operation == "destroy" and not failed and not run.check_mode
         changed = destroyed and run.state.clear()
+        if run.operation == "site" and run.may_change and not failed:
+            replacement.end_if_finished(run)
         if destroyed:
             say("\n".join([f"Cluster {run.cluster.name} is gone.", *run.notes]))
         elif run.operation != "status":

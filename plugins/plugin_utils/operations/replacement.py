@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 
+from ...module_utils.changes import Kind
 from ...module_utils.errors import KilnError
 from ..inventory.problems import name_some
 from ..run import Machine, Run
+from ..state.folder import REPLACE_NOTE
 
-_NOTE = "replace.json"
 _FORMAT = 1
 
 
@@ -25,28 +26,39 @@ def chosen(run: Run) -> list[Machine]:
 
 
 def already_rebuilt(run: Run, machines: list[Machine]) -> set[str]:
-    before, now = _noted(run, machines), _generations(machines)
-    return {name for name, generation in (before or {}).items() if now[name] > generation}
+    """Those that an unfinished run for these very machines rebuilt, from the inventory as it still is."""
+    noted = _noted(run)
+    if noted.keys() != {machine.name for machine in machines}:
+        return set()
+    return {m.name for m in machines if _generation(m) > noted[m.name] and not m.pending(Kind.REBUILD)}
 
 
 def begin(run: Run, machines: list[Machine]) -> None:
-    if _noted(run, machines) is None:
-        run.state.write(_NOTE, json.dumps({"format": _FORMAT, "generations": _generations(machines)}))
+    generations = {machine.name: _generation(machine) for machine in machines}
+    if _noted(run).keys() != generations.keys():
+        run.state.write(REPLACE_NOTE, json.dumps({"format": _FORMAT, "generations": generations}))
 
 
 def end(run: Run) -> None:
-    (run.state.path / _NOTE).unlink(missing_ok=True)
+    (run.state.path / REPLACE_NOTE).unlink(missing_ok=True)
 
 
-def _generations(machines: list[Machine]) -> dict[str, int]:
-    return {machine.name: machine.found.provenance.generation if machine.found else -1 for machine in machines}
+def end_if_finished(run: Run) -> None:
+    """After a good run of site.yml, which joins rebuilt nodes too. A later `replace` must not resume what is done."""
+    noted = _noted(run)
+    machines = [run.machines[name] for name in noted if name in run.machines]
+    if noted and all(machine.selected and _generation(machine) > noted[machine.name] for machine in machines):
+        end(run)
 
 
-def _noted(run: Run, machines: list[Machine]) -> dict[str, int] | None:
-    """The generations at the start of an unfinished run for these very machines. Without it, all are replaced."""
+def _generation(machine: Machine) -> int:
+    return machine.found.provenance.generation if machine.found else -1
+
+
+def _noted(run: Run) -> dict[str, int]:
+    """The generations at the start of an unfinished run."""
     try:
-        note = json.loads(run.state.read(_NOTE) or "")
-        same = note["format"] == _FORMAT and note["generations"].keys() == {machine.name for machine in machines}
-    except (ValueError, KeyError, TypeError, AttributeError):
-        return None
-    return dict(note["generations"]) if same else None
+        note = json.loads(run.state.read(REPLACE_NOTE) or "")
+        return dict(note["generations"]) if note["format"] == _FORMAT else {}
+    except (ValueError, KeyError, TypeError):
+        return {}
