@@ -92,3 +92,15 @@ def test_keys_and_password_change_without_a_restart(project, guests, tmp_path):
     assert not logs_in(project, old)
     assert project.run().changed == 0
     assert node.path("/run/same-boot").exists()
+
+
+def test_a_node_with_another_host_key_is_told_nothing(project, guests):
+    node = guests["fixed"]
+    node.run("rm /etc/ssh/ssh_host_* && ssh-keygen -A && systemctl restart ssh")
+    (project.state / "known_hosts").unlink()
+    before = node.run("getent shadow kiln")
+    project.vars["vm_password_hash"] = run("openssl", "passwd", "-6", "third").strip()
+    result = project.run("site", "--limit", "fixed", fails=True, vm_boot_timeout=2)
+    assert "fixed: gave up waiting for SSH" in result.text
+    assert "Host key verification failed" in result.text
+    assert node.run("getent shadow kiln") == before
