@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Sequence
@@ -88,5 +89,12 @@ def _butane(document: Document) -> str:
     command = ["butane", "--strict"]
     done = subprocess.run(command, input=document.text, capture_output=True, text=True, timeout=60, check=False)
     if done.returncode:
-        raise KilnError(f"butane refuses {document.source}: {done.stderr.strip()}")
+        raise KilnError(f"butane refuses {document.source}: {_without_excerpts(done.stderr)}")
     return done.stdout
+
+
+def _without_excerpts(report: str) -> str:
+    """Butane's complaints on one line, without the lines and values that it quotes, which may hold a secret."""
+    report = re.sub(r"(?m)^ *(\d+ \|.*|\|[ ^]*)", "", report)
+    report = re.sub(r"--> <stdin>:(\d+):\d+", r"line \1:", report)
+    return " ".join(re.sub(r"`[^`]*`", "(hidden)", report).split())

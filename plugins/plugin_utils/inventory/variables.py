@@ -225,7 +225,8 @@ NODE_VARIABLES = (
     Variable("vm_password_hash", NODE, _password_hash, "The login's password, for the console, as a crypt hash."),
     Variable("vm_user_data", NODE, documents, "Your own cloud-config or script, as data, text or a path. It is merged "
              "with Kiln's: lists append, and Kiln's keys survive.", []),
-    Variable("vm_ignition", NODE, documents, "Your own Ignition or Butane config, merged in the same way.", []),
+    Variable("vm_ignition", NODE, documents, "Your own Ignition or Butane config, merged in the same way. Butane needs "
+             "the program `butane`, and its files `inline`.", []),
     Variable("node_labels", NODE, _labels, "Kubernetes labels.", {}),
     Variable("node_taints", NODE, list_of(_taint), "Kubernetes taints, as `key=value:Effect`.", []),
 )

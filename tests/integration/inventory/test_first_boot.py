@@ -1,6 +1,7 @@
 """First-boot documents, read by the real cloud-init and Ignition."""
 
 import json
+import shlex
 import subprocess
 
 import pytest
@@ -139,3 +140,27 @@ def test_ignition_is_valid_with_the_users_own_merged_in():
 def test_what_ignition_cannot_take_is_refused(monkeypatch, config, advice):
     monkeypatch.setenv("PATH", "")
     assert advice in mistake(vm_first_boot="ignition", vm_ignition=config)
+
+
+@pytest.mark.parametrize(
+    ("report", "shown"),
+    [
+        (
+            "warning[$.stroage]:\n  --> <stdin>:3:1\n   |\n 2 | token: SECRET\n 3 | stroage: {}\n"
+            "   | ^^^^^^^^ unused key stroage\n 4 | \n   |\nConfig produced warnings and --strict was specified",
+            "warning[$.stroage]: line 3: unused key stroage Config produced warnings and --strict was specified",
+        ),
+        (
+            "Error translating config: yaml: unmarshal errors:\n  line 6: cannot unmarshal !!str `SECRET` into int",
+            "Error translating config: yaml: unmarshal errors: line 6: cannot unmarshal !!str (hidden) into int",
+        ),
+    ],
+    ids=["excerpt", "value"],
+)
+def test_butanes_complaints_do_not_repeat_the_config(tmp_path, monkeypatch, report, shown):
+    """Debian does not package butane, so a script plays back what version 0.29 prints."""
+    (tmp_path / "butane").write_text(f"#!/bin/sh\nprintf %s {shlex.quote(report)} >&2\nexit 1\n")
+    (tmp_path / "butane").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    error = mistake(vm_first_boot="ignition", vm_ignition={"variant": "flatcar", "version": "1.0.0"})
+    assert error == f"web: vm_ignition: butane refuses vm_ignition: {shown}"

@@ -72,7 +72,7 @@ def _fit_nic(nic: NicSpec, hypervisor: HypervisorSpec, reject: Reject) -> NicSpe
     if name in networks:
         return _join(replace(nic, network=name), networks[name], reject)
     if any("/" not in address for address in nic.static) and name not in hypervisor.settings["libvirt_networks"]:
-        advice = f"{suggest(name, networks)} For a network that is not Kiln's, give the address its prefix"
+        advice = f"{suggest(name, networks)} (a network that is not Kiln's needs the address with its prefix)"
         reject("network", f"{name} is not in libvirt_networks: {advice}")
     return nic
 
