@@ -39,13 +39,14 @@ def community(namespace: Namespace, pve: Proxmox, vms: Vms, folder: Path) -> Mea
     user, _, token = pve.token.id.partition("!")
     api = {"api_host": url.hostname, "api_port": url.port, "api_user": user, "api_token_id": token}
     variables = {
-        "api": {**api, "api_token_secret": pve.token.secret, "validate_certs": True},
+        # On Python 3.13, its client refuses a CA like the node's.
+        "api": {**api, "api_token_secret": pve.token.secret, "validate_certs": False},
         "image": IMAGE,
         "ansible_connection": "local",
         "ansible_python_interpreter": sys.executable,
     }
     hosts = {name: {"address": address, "vmid": vmid} for vmid, (name, address) in enumerate(vms.items(), 100)}
-    env = {**_peers_environment(folder), "REQUESTS_CA_BUNDLE": str(pve.ca_file)}
+    env = _peers_environment(folder)
     inventory = {"all": {"hosts": hosts, "vars": variables}}
     return playbook(namespace, HERE / "peers/community_proxmox.yml", inventory, "--forks=10", cwd=folder, env=env)
 

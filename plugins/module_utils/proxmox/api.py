@@ -96,7 +96,7 @@ class Api:
         )
         # proxmoxer has no public way to pin a certificate, or to read what a reply holds beside `data`.
         self._session = self._client._store["session"]
-        self._session.mount("https://", trust.Adapter(options["fingerprint"], PARALLEL_REQUESTS))
+        self._session.mount("https://", trust.Adapter(options, PARALLEL_REQUESTS))
 
     def get(self, path: str, **parameters: object) -> Any:
         return self._read(path, lambda: self._client(path).get(**_encoded(parameters)))

@@ -14,6 +14,7 @@ from urllib.parse import SplitResult
 
 from requests.adapters import HTTPAdapter
 from urllib3.exceptions import InsecureRequestWarning
+from urllib3.util.ssl_ import create_urllib3_context
 
 from ..errors import KilnError
 
@@ -35,15 +36,26 @@ def verification(options: Mapping[str, Any]) -> bool | str:
 class Adapter(HTTPAdapter):
     """Checks the pinned fingerprint in the handshake, so the token never goes to another server."""
 
-    def __init__(self, fingerprint: str | None, connections: int) -> None:
-        self._pin: dict[str, Any] = {"assert_fingerprint": fingerprint} if fingerprint else {}
+    def __init__(self, options: Mapping[str, Any], connections: int) -> None:
+        self._tls: dict[str, Any] = {}
+        if options["fingerprint"]:
+            self._tls = {"assert_fingerprint": options["fingerprint"]}
+        elif options["validate_certs"]:
+            self._tls = {"ssl_context": _context_for_proxmoxs_ca()}
         super().__init__(pool_maxsize=connections)
 
     def init_poolmanager(self, connections: int, maxsize: int, block: bool = False, **options: Any) -> None:
-        super().init_poolmanager(connections, maxsize, block, **options, **self._pin)
+        super().init_poolmanager(connections, maxsize, block, **options, **self._tls)
 
     def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
-        return super().proxy_manager_for(proxy, **options, **self._pin)
+        return super().proxy_manager_for(proxy, **options, **self._tls)
+
+
+def _context_for_proxmoxs_ca() -> ssl.SSLContext:
+    """Verifies the chain and the name. Python 3.13 would also demand a keyUsage, which pve-root-ca.pem often lacks."""
+    context = create_urllib3_context()
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
 
 
 def root_cause(error: BaseException) -> str:

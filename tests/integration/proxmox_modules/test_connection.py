@@ -1,8 +1,12 @@
 import socket
+import ssl
 
 import pytest
+import urllib3
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.api import parse_url
+
+from tests.standins.kubernetes.pki import Authority
 
 from .conftest import connect
 
@@ -29,6 +33,23 @@ def test_an_untrusted_certificate_gives_the_fingerprint_that_then_works(pve):
 
 def test_another_certificate_than_the_pinned_one_never_sees_the_token(pve):
     assert "is not the pinned one" in refusal(pve, fingerprint="AB" * 32, validate_certs=False)
+    assert pve.requests == []
+
+
+def test_the_nodes_own_ca_is_trusted_where_python_is_strict(pve, monkeypatch):
+    def as_in_python_3_13(**options):
+        context = urllib3.util.create_urllib3_context(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(urllib3.connection, "create_urllib3_context", as_in_python_3_13)
+    assert connect(pve).online
+
+
+def test_another_ca_or_another_name_is_not_trusted(pve, tmp_path):
+    (tmp_path / "other.pem").write_text(Authority.create("other").cert)
+    assert "is not trusted" in refusal(pve, ca_file=str(tmp_path / "other.pem"))
+    assert "is not trusted" in refusal(pve, api_url=pve.url.replace("127.0.0.1", "localhost"))
     assert pve.requests == []
 
 

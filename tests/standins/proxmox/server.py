@@ -22,7 +22,10 @@ UPLOAD_ORDER = ("content", "checksum-algorithm", "checksum", "filename")
 
 
 def make_certificates(folder, address):
-    """Write a private CA and a certificate signed by it, as a node has. Return the certificate's fingerprint."""
+    """Write a private CA and a certificate signed by it, as a node has. Return the certificate's fingerprint.
+
+    Like most nodes' CAs, this one has no keyUsage, so it fails strict X.509 checks.
+    """
     ca_key, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
     now = datetime.datetime.now(datetime.UTC)
 

@@ -1,6 +1,7 @@
 import pytest
 import requests
 
+from tests.standins.kubernetes.pki import trusting
 from tests.standins.proxmox import Proxmox
 
 
@@ -12,6 +13,7 @@ class Client:
         self.session = requests.Session()
         self.session.trust_env = False
         self.session.verify = str(pve.ca_file)
+        self.session.get_adapter(pve.url).init_poolmanager(1, 10, ssl_context=trusting(pve.ca_file.read_text()))
         self.session.headers["Authorization"] = f"PVEAPIToken={token or pve.token}"
 
     def raw(self, method, path, **options):
