@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 import secrets
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -93,8 +92,7 @@ def _upload(storage: Storage, pool: str, image: Image, owner: str) -> VolumeName
         if describe_volume(pool, volume).physical != image.size:
             raise KilnError("the upload was cut short")
     except (libvirt.libvirtError, KilnError) as error:
-        with suppress(libvirt.libvirtError):
-            volume.delete()
+        storage.abandon(volume)
         raise KilnError(f"cannot store the image in the pool {pool} ({error}); check that its disk has room") from None
     return base
 

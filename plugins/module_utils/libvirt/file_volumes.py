@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 
 from ..batch import Step
 from ..changes import Change, creation
@@ -28,8 +27,7 @@ def plan_file_volume(
         try:
             upload_bytes(storage.connection, created, content)
         except libvirt.libvirtError:
-            with suppress(libvirt.libvirtError):
-                created.delete()
+            storage.abandon(created)
             raise
         step.values["path"] = created.path()
 

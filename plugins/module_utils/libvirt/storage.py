@@ -8,7 +8,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from ..batch import Step
 from ..changes import deletion
 from ..errors import KilnError
 from ..sizes import MIB
-from .connection import find, libvirt, still_needed
+from .connection import connect, find, libvirt, still_needed
 from .xml import Element, attribute, parse, render, tag
 
 FILE_POOLS = ("dir", "fs", "netfs")
@@ -116,6 +116,12 @@ class Storage:
         target = tag("target", tag("format", type=format), tag("permissions", tag("mode", "0600")), compat)
         document = tag("volume", tag("name", name), tag("capacity", capacity), tag("allocation", 0), target, backing)
         return self.pool(pool).createXML(render(document))
+
+    def abandon(self, volume: Any) -> None:
+        """Give back the room that a failed upload took, if libvirt still answers. Otherwise the next run does."""
+        # On a new connection, because libvirt 11 hangs up on a client whose upload fills the disk.
+        with suppress(libvirt.libvirtError, KilnError), closing(connect(self.connection.getURI())) as connection:
+            connection.storageVolLookupByKey(volume.key()).delete()
 
     def dependants(self, pool: str, volume: Any) -> set[str]:
         """The domains that use the volume and the volumes that it backs, anywhere on the host."""
