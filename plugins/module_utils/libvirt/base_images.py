@@ -6,6 +6,7 @@ run writes to, and the proof `IMAGE.base-CONTENT-ATTEMPT...ready` is made last.
 
 from __future__ import annotations
 
+import os
 import re
 import secrets
 from collections.abc import Iterable
@@ -87,6 +88,7 @@ def _upload(storage: Storage, pool: str, image: Image, owner: str) -> VolumeName
     base = VolumeName(image.digest[:20], f"base-{secrets.token_hex(3)}", owner, image.format)
     volume = storage.create(pool, str(base), 0, "raw")
     try:
+        storage.require_room(pool, os.stat(image.path).st_blocks * 512)
         upload_file(storage.connection, volume, image.path)
         refresh(storage.pool(pool))
         if describe_volume(pool, volume).physical != image.size:

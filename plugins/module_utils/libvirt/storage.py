@@ -15,7 +15,7 @@ from typing import Any
 from ..batch import Step
 from ..changes import deletion
 from ..errors import KilnError
-from ..sizes import MIB
+from ..sizes import MIB, round_up
 from .connection import connect, find, libvirt, still_needed
 from .xml import Element, attribute, parse, render, tag
 
@@ -117,9 +117,16 @@ class Storage:
         document = tag("volume", tag("name", name), tag("capacity", capacity), tag("allocation", 0), target, backing)
         return self.pool(pool).createXML(render(document))
 
+    def require_room(self, pool_name: str, size: int) -> None:
+        """An upload that fills the disk pauses the guests on it, and crashes libvirt 11.3."""
+        pool = self.pool(pool_name)
+        refresh(pool)
+        if size > (free := pool.info()[3]):
+            raise KilnError(f"it needs {round_up(size, MIB) // MIB} MiB, and {free // MIB} MiB are free")
+
     def abandon(self, volume: Any) -> None:
         """Give back the room that a failed upload took, if libvirt still answers. Otherwise the next run does."""
-        # On a new connection, because libvirt 11 hangs up on a client whose upload fills the disk.
+        # On a new connection, because the upload may have broken this one.
         with suppress(libvirt.libvirtError, KilnError), closing(connect(self.connection.getURI())) as connection:
             connection.storageVolLookupByKey(volume.key()).delete()
 

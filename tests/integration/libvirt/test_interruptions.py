@@ -5,6 +5,9 @@ import signal
 import time
 
 import pytest
+from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
+from ansible_collections.kiln.cluster.plugins.module_utils.libvirt import base_images
+from ansible_collections.kiln.cluster.plugins.module_utils.libvirt.storage import upload_bytes
 from ansible_collections.kiln.cluster.plugins.plugin_utils.state.secrets import Secrets
 
 from .direct import STEPS, contents
@@ -103,7 +106,7 @@ def test_a_connection_that_is_cut_during_the_upload(project, image):
 def test_a_pool_whose_disk_fills_up(project, image):
     host = project.namespace
     host.run("mount", "-t", "tmpfs", "-o", "size=50m,mode=711", "tmpfs", "/var/lib/libvirt/images")
-    assert "check that its disk has room" in project.run("site", fails=True).text
+    assert "MiB, and 50 MiB are free); check that its disk has room" in project.run("site", fails=True).text
     assert host.run("ls", POOL) == ""
     # Room for the image, but not for the disks after it.
     host.run("mount", "-o", f"remount,size={200 * 1024 + 100}k", "/var/lib/libvirt/images")
@@ -111,6 +114,15 @@ def test_a_pool_whose_disk_fills_up(project, image):
     host.run("mount", "-o", "remount,size=300m", "/var/lib/libvirt/images")
     project.run("site")
     assert_whole(project, image)
+
+
+def test_an_upload_that_ends_early_without_an_error_makes_no_base(cluster, monkeypatch):
+    monkeypatch.setattr(
+        base_images, "upload_file", lambda connection, volume, _: upload_bytes(connection, volume, b"x")
+    )
+    with pytest.raises(KilnError, match="the upload was cut short"):
+        cluster.apply()
+    assert cluster.volumes() == []
 
 
 def test_a_second_run_in_one_folder_is_turned_away(project, image):

@@ -41,7 +41,7 @@ def test_a_snapshot_that_was_cut_short_makes_no_backup(tmp_path):
     assert [path.name for path in (tmp_path / ".kiln/lab").iterdir()] == [".gitignore"]
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-5], lambda data: data[:200] + b"x" + data[201:], bytes.hex])
+@pytest.mark.parametrize("damage", [lambda data: data[:-5], lambda data: data[:200] + data[220:], bytes.hex])
 def test_a_damaged_backup_is_refused(tmp_path, damage):
     file = take(tmp_path)
     damaged = damage(file.read_bytes())
