@@ -121,7 +121,8 @@ class Storage:
         """An upload that fills the disk pauses the guests on it, and crashes libvirt 11.3."""
         pool = self.pool(pool_name)
         refresh(pool)
-        if size > (free := pool.info()[3]):
+        _, capacity, _, free = pool.info()
+        if capacity and size > free:  # Some network file systems report no sizes.
             raise KilnError(f"it needs {round_up(size, MIB) // MIB} MiB, and {free // MIB} MiB are free")
 
     def abandon(self, volume: Any) -> None:
