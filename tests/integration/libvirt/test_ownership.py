@@ -137,3 +137,15 @@ def test_adding_a_node_changes_no_other_and_no_secret(cluster):
     planned = cluster.converge()
     assert planned.changes.keys() == {"a-first"} and "images" not in planned.batches
     assert planned.run.state.read("secrets.yml") == secrets
+
+
+def test_destroy_refuses_the_id_of_another_cluster_than_its_secrets(cluster):
+    cluster.converge()
+    with pytest.raises(KilnError, match=r"has the id \w+, not 0123456789ab"):
+        cluster.plan("destroy", confirm="lab/0123456789ab")
+
+
+def test_a_mac_outlives_its_line_in_the_inventory(cluster):
+    cluster.converge(vm_mac="52:54:00:12:34:56")
+    planned = cluster.plan()
+    assert (planned.batches, planned.changes) == ({}, {})

@@ -8,12 +8,15 @@ from ansible_collections.kiln.cluster.plugins.module_utils.changes import Kind
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s import layout
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.distribution import DISTRIBUTION
-from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.founding import choose_founder
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.fleet import Fleet
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.founding import choose_founder, found
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.installer import Installer
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.plan import plan_node
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.probe import Seen
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.shell import Shell
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.steps import K3sSteps
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
+from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.provenance import Record
 
 from tests.standins.kubernetes.pki import Authority
 from tests.unit.k3s.runs import SECRETS, run_of
@@ -118,6 +121,19 @@ def test_the_first_server_founds_once_all_have_answered(servers):
 
 def test_a_cluster_that_the_marks_do_not_tell_of_is_not_founded_again(servers):
     assert choose_founder(servers, {"server-1": BLANK, "server-2": BLANK, "server-3": serving()}, {}) is None
+
+
+def test_blank_servers_found_only_if_no_mark_tells_of_a_cluster_and_no_hypervisor_is_silent(tmp_path, monkeypatch):
+    def founders(**state):
+        installer = Installer(Fleet(replace(run_of(tmp_path, servers=3), check_mode=True, **state)))
+        found(installer)
+        return list(installer.changes)
+
+    monkeypatch.setattr(Shell, "probe", lambda shell: BLANK)
+    assert founders(record=Record()) == ["server-1"]
+    assert founders(record=Record(1, founded=True)) == []
+    with pytest.raises(KilnError, match="kvm-2: no route"):
+        founders(record=Record(), unobserved={"kvm-2": "no route"})
 
 
 def test_a_server_that_was_told_to_found_stays_the_founder(servers):
