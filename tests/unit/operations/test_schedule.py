@@ -94,3 +94,12 @@ def test_a_server_is_not_replaced_while_etcd_would_not_take_it_back(tmp_path):
     with pytest.raises(KilnError, match="server-1 could not rejoin"):
         schedule.guard(run, Turn(Verb.REPLACE, ("server-1",)), quorum)
     assert schedule.guard(run, Turn(Verb.REPLACE, ("server-5",)), quorum).healthy == voters
+
+
+@pytest.mark.parametrize("verb", [Verb.RESTART, Verb.UPGRADE, Verb.REPLACE, Verb.REMOVE])
+def test_every_turn_that_takes_a_server_away_needs_the_quorum(tmp_path, verb):
+    run, turn = run_of(tmp_path, servers=3), Turn(verb, ("server-1",))
+    servers = frozenset(server.name for server in run.control_plane)
+    assert schedule.guard(run, turn, Quorum(servers, servers)).down == set()
+    with pytest.raises(KilnError, match="would lose etcd's quorum"):
+        schedule.guard(run, turn, Quorum(servers, servers - {"server-3"}))
