@@ -75,6 +75,11 @@ class Guests:
     def __contains__(self, name):
         return name in self._guests
 
+    def disk(self, name):
+        """The identity of the VM's root disk. None while one guest is being swapped for another."""
+        machine = self.machines.get(name)
+        return machine and machine.disk
+
     def start(self, machine):
         """Boot a VM's guest, or reboot it if it runs."""
         with self._lock:

@@ -144,17 +144,17 @@ def test_a_killed_upgrade_finishes_on_the_next_run_while_writes_keep_succeeding(
 def test_the_first_server_is_replaced_when_dead_and_a_killed_replace_resumes(cluster):
     members = cluster.etcd_members("server-2")
     with cluster.keeping_data():
-        disk = cluster.guests.machines["server-1"].disk
+        disk = cluster.guests.disk("server-1")
         cluster.guests.stop("server-1")
         run = cluster.start("replace", "--limit", "server-1")
-        wait_for(lambda: cluster.guests.machines["server-1"].disk != disk, "the new disk", seconds=240)
+        wait_for(lambda: cluster.guests.disk("server-1") not in (None, disk), "the new disk", seconds=240)
         wait_for(
             lambda: "Log in to the nodes" in run.output.rpartition("Guard the quorum")[2], "the wait for the guest"
         )
         run.kill()
-        disk = cluster.guests.machines["server-1"].disk
+        disk = cluster.guests.disk("server-1")
         assert "1. rejoin server-1" in cluster.run("replace", "--limit", "server-1").output
-    assert cluster.guests.machines["server-1"].disk == disk
+    assert cluster.guests.disk("server-1") == disk
     after = cluster.etcd_members("server-1")
     assert after.keys() == members.keys()
     assert [name for name in after if after[name] != members[name]] == ["server-1"]
