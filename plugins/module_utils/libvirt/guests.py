@@ -49,7 +49,18 @@ def _addresses(domain: Any, mac: str) -> dict[str, list[str]]:
             ).values():
                 seen = (ipaddress.ip_address(entry["addr"]) for entry in interface["addrs"] or ())
                 if usable := [str(ip) for ip in seen if not ip.is_link_local and not ip.is_loopback]:
-                    found.setdefault(interface["hwaddr"], usable)
+                    found.setdefault(
+                        interface["hwaddr"], _newest_first(domain, usable) if source == "LEASE" else usable
+                    )
         if mac in found:
             break
     return found
+
+
+def _newest_first(domain: Any, leased: list[str]) -> list[str]:
+    """A MAC may still hold the lease of an earlier guest."""
+    if len(leased) == 1:
+        return leased
+    networks = domain.connect().listAllNetworks(libvirt.VIR_CONNECT_LIST_NETWORKS_ACTIVE)
+    expiry = {lease["ipaddr"]: lease["expirytime"] for network in networks for lease in network.DHCPLeases()}
+    return sorted(leased, key=lambda address: -expiry.get(address, 0))

@@ -109,6 +109,8 @@ def _addressing(nic: NicSpec) -> dict[str, Any]:
     ]
     nameservers = {key: list(names) for key, names in (("addresses", nic.dns), ("search", nic.dns_search)) if names}
     optional = {
+        # By default a lease belongs to the machine id, which a new root disk may change.
+        "dhcp-identifier": nic.ip == "dhcp" and "mac",
         "dhcp6": nic.ip6 == "dhcp",
         "addresses": list(nic.static),
         "routes": routes,

@@ -59,7 +59,7 @@ def _essentials(node: NodeSpec, login: Login) -> dict[str, Any]:
         _file("/etc/ssh/ssh_host_ed25519_key.pub", 0o644, f"{login.host_key.public}\n"),
         _file("/etc/sudoers.d/kiln", 0o440, f"{login.user} ALL=(ALL) NOPASSWD:ALL\n"),
     ]
-    files += [_file(path, mode, text) for nic in node.nics for path, mode, text in network_files(nic)]
+    files += [_file(path, mode, text) for path, mode, text in network_files(node.nics)]
     user = {"name": login.user, "sshAuthorizedKeys": list(login.keys), **password}
     return {"passwd": {"users": [user]}, "storage": {"files": files}}
 

@@ -1,4 +1,4 @@
-"""A NIC's configuration as files: systemd-networkd's for Flatcar, and NetworkManager's for Fedora CoreOS."""
+"""The NICs' configuration as files: systemd-networkd's for Flatcar, and NetworkManager's for Fedora CoreOS."""
 
 from __future__ import annotations
 
@@ -9,8 +9,17 @@ from ..inventory.specs import NicSpec
 Pairs = Sequence[tuple[str, object]]
 
 
-def network_files(nic: NicSpec) -> Iterator[tuple[str, int, str]]:
-    """Each file's path, mode and text. Both systems use DHCP on a NIC that has none."""
+def network_files(nics: Sequence[NicSpec]) -> Iterator[tuple[str, int, str]]:
+    """Each file's path, mode and text."""
+    if any(nic.ip == "dhcp" for nic in nics):
+        # By default a lease belongs to the machine id, which a new root disk may change.
+        yield "/etc/systemd/networkd.conf.d/kiln.conf", 0o644, _ini(DHCPv4=[("DUIDType", "link-layer")])
+    for nic in nics:
+        yield from _files_of(nic)
+
+
+def _files_of(nic: NicSpec) -> Iterator[tuple[str, int, str]]:
+    """Both systems use DHCP on a NIC that has no file."""
     if (nic.ip, nic.ip6) == ("dhcp", "none") and not (nic.dns or nic.dns_search or nic.guest_mtu or nic.guest_vlan):
         return
     stem = f"/etc/systemd/network/10-kiln-{nic.name}"

@@ -1,11 +1,15 @@
 """The four kinds of change, on VMs that exist."""
 
+import json
+
 import pytest
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.module_utils.firstboot.iso import build_iso
 from sandbox.commands import wait_for
 
 from tests.lab.images import blank_image
+
+from .direct import call
 
 LIVE, RESTART, REBUILD = "live", "needs a restart", "needs a rebuild"
 
@@ -255,3 +259,17 @@ def test_many_reservations_restart_a_network_only_while_it_is_idle(running):
     running.vars["vm_state"] = "stopped"
     add(range(13, 16))
     assert bridge() != first
+
+
+@pytest.mark.parametrize("newest", [0, 1])
+def test_of_two_leases_of_one_mac_the_newest_comes_first(running, newest):
+    mac = running.xml("web").find("devices/interface/mac").get("address")
+    addresses = ["192.168.150.201", "192.168.150.202"]
+    leases = [
+        {"ip-address": address, "mac-address": mac, "expiry-time": 2**31 - 100 + (index == newest)}
+        for index, address in enumerate(addresses)
+    ]
+    bridge = running.xml("web").find("devices/interface/source").get("bridge")
+    running.hypervisor.path(f"/var/lib/libvirt/dnsmasq/{bridge}.status").write_text(json.dumps(leases))
+    found = call(running.hypervisor, "libvirt_guest_info", guests=[{"name": "web", "mac": mac}])
+    assert found["guests"]["web"]["addresses"][mac][0] == addresses[newest]
