@@ -87,8 +87,8 @@ class Watcher:
 
     def _reboots_in(self, events):
         for name in re.findall(r"event 'reboot' for domain '(.*)'", events):
-            # SeaBIOS answers a reset with a second one.
-            if time.monotonic() - self._last_reset.pop(name, 0) > 3:
+            # SeaBIOS answers a reset with up to two more.
+            if time.monotonic() - self._last_reset.get(name, 0) > 3:
                 self._last_reset[name] = time.monotonic()
                 yield name
 
