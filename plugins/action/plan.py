@@ -10,14 +10,18 @@ from ..plugin_utils.dispatch import queue, read_surveys
 from ..plugin_utils.hypervisors.base import Intent
 from ..plugin_utils.inventory.problems import Problems
 from ..plugin_utils.planning.identity import owner_of, refuse_if_secrets_are_lost
-from ..plugin_utils.planning.planner import ClusterPlan, inspect_machines, plan_destroy, plan_machines
+from ..plugin_utils.planning.planner import ClusterPlan, inspect_machines, plan_destroy, plan_machines, verify_destroy
 from ..plugin_utils.run import Run
 from ..plugin_utils.state.folder import SECRETS
 
 
 class ActionModule(RunAction):
     OPTIONS: ClassVar = {
-        "intent": {"type": "str", "default": "converge", "choices": [*map(str, Intent), "inspect", "destroy"]},
+        "intent": {
+            "type": "str",
+            "default": "converge",
+            "choices": [*map(str, Intent), "inspect", "destroy", "verify_destroy"],
+        },
         "names": {"type": "list", "elements": "str", "default": []},
     }
 
@@ -28,6 +32,9 @@ class ActionModule(RunAction):
             refuse_if_secrets_are_lost(run)
             if run.known_secrets:
                 inspect_machines(run)
+            return Outcome()
+        if intent == "verify_destroy":
+            verify_destroy(run)
             return Outcome()
         if intent == "destroy":
             plan = plan_destroy(run, problems)

@@ -14,8 +14,11 @@ from ..plugin_utils.summary import failures, summarise
 class ActionModule(RunAction):
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
         failed = failures(run)
+        destroying = run.operation == "destroy" and not run.check_mode
+        if destroying and not run.gone and not failed:
+            failed = [f"no survey has found the cluster {run.cluster.name} gone, so its secrets are kept"]
         # Whatever is left of the cluster can only be found again with its secrets.
-        destroyed = run.operation == "destroy" and not failed and not run.check_mode
+        destroyed = destroying and not failed and not self._task.check_mode
         changed = destroyed and run.state.clear()
         if run.operation == "site" and run.may_change and not failed:
             replacement.end_if_finished(run)

@@ -14,6 +14,7 @@ def agenda_of(run: Run) -> dict[str, Any]:
         "distribution": run.cluster.distribution,
         "busy": {name: run.inventory.hypervisors[name].kind for name in run.busy},
         "busy_kinds": sorted({run.inventory.hypervisors[name].kind for name in run.busy}),
+        "destroy_is_unproven": run.may_change and not (run.gone or run.failures or run.unobserved),
         "record_is_stale": run.record_is_stale,
         "nodes_are_up": any(machine.running or (machine.leaving and machine.exists) for machine in machines),
         "addresses_wanted": any(machine.running and machine.address is None for machine in machines),

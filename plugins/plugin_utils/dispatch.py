@@ -35,20 +35,29 @@ def queue(
 def collect(store: RunStore, run: Run) -> dict[str, Work]:
     """The finished work by hypervisor. The queue is empty afterwards."""
     done = {name: store.work(name) for name in run.busy}
+    for work in done.values():
+        work.error = work.error or _skipped(work)
     run.busy = ()
     return done
 
 
 def read_surveys(store: RunStore, run: Run, owner: str | None) -> None:
     run.surveys, run.unobserved = {}, {}
-    for name, work in collect(store, run).items():
+    done = collect(store, run)
+    for name, hypervisor in run.inventory.hypervisors.items():
         try:
-            if work.error:
-                raise KilnError(work.error)
-            hypervisor = run.inventory.hypervisors[name]
+            work = done.get(name)
+            if work is None or work.error:
+                raise KilnError(work.error if work else "it was not surveyed")
             run.surveys[name] = backends()[work.kind].read_survey(run.inventory, owner, hypervisor, work.results)
         except KilnError as error:
             run.unobserved[name] = str(error)
+
+
+def _skipped(work: Work) -> str:
+    """A task that `--step` or `--start-at-task` passed over leaves no result."""
+    due = (step for step in work.routes if backends()[work.kind].is_due(step, work.results))
+    return next((f"the step '{step}' was skipped" for step in due if step not in work.results), "")
 
 
 def _python(hypervisor: HypervisorSpec, route: Route) -> str:

@@ -83,6 +83,7 @@ class Run:
     machines: dict[str, Machine] = field(default_factory=dict)  # The control plane first.
     record: Record = field(default_factory=Record)
     prepared: bool = False
+    gone: bool = False  # The last survey of a `destroy` heard from every hypervisor, and found nothing left.
     busy: tuple[str, ...] = ()  # The hypervisors that have batches to run.
     failures: list[str] = field(default_factory=list)  # The summary fails the run with these.
     notes: list[str] = field(default_factory=list)  # The summary prints these,

@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils.changes import Change, Kind
 from ...module_utils.errors import KilnError
 from ..hypervisors.base import Arguments, Intent, Order, Plan, Request
-from ..inventory.problems import Problems
+from ..inventory.problems import Problems, name_some
 from ..registry import backends, distributions
 from ..run import Machine, Run
 from .guards import check_distribution, check_orders, check_roster
@@ -75,13 +75,24 @@ def plan_destroy(run: Run, problems: Problems) -> ClusterPlan:
     owner = owner_of(run)
     if owner is None:
         refuse_if_secrets_are_lost(run)
+        run.gone = not run.unobserved
         return ClusterPlan()
     ours = [vm for survey in run.surveys.values() for vm in survey.vms if vm.owner == owner]
     orders = [Order(Intent.DELETE, vm.provenance.host, vm.name, vm) for vm in ours]
     plan = _ask_backends(run, owner, orders, problems, destroy=True)
     plan.effects.clear()
     problems.raise_any()
+    run.gone = not plan.batches and not run.unobserved
     return plan
+
+
+def verify_destroy(run: Run) -> None:
+    """What a second destroy would still find to do is a failure of the first."""
+    plan = plan_destroy(run, Problems())
+    for hypervisor in plan.batches:
+        vms = sorted(vm.name for vm in run.surveys[hypervisor].vms if vm.owner == owner_of(run))
+        left = name_some(vms) if vms else "disks, images or networks"
+        run.failures.append(f"{hypervisor} still holds {left} of the cluster, so its secrets are kept")
 
 
 def take_effect(run: Run, effects: Sequence[Effect], failed: Collection[str]) -> None:

@@ -1,14 +1,6 @@
 ---
-- name: Prepare the survey
-  kiln.cluster.survey:
-  run_once: true
-
-- name: Survey the hypervisors
-  ansible.builtin.include_role:
-    name: kiln.cluster.{{ machines_kind }}_vms
-    tasks_from: survey
-  loop: "{{ query('kiln.cluster.agenda', 'busy_kinds') }}"
-  loop_control: {loop_var: machines_kind}
+- name: Survey
+  ansible.builtin.import_tasks: survey.yml
 
 - name: Plan
   kiln.cluster.plan:
@@ -26,3 +18,7 @@
   kiln.cluster.settle:
     strict: "{{ machines_names | default([]) | length > 0 }}"
   run_once: true
+
+- name: Make sure that nothing is left
+  ansible.builtin.include_tasks: verify.yml
+  when: machines_intent | default('') == 'destroy' and lookup('kiln.cluster.agenda', 'destroy_is_unproven')
