@@ -135,6 +135,7 @@ class NodeSpec:
     boot_timeout: int
     settings: Mapping[str, Any] = field(repr=False)  # Every node variable by name, a subject's own included.
     arch: str | None = None  # None for the hypervisor's own.
+    vendor_keys: bool = True  # False leaves Secure Boot in setup mode, for a guest that enrols its own keys.
     # In `Inventory.nodes` a spec is fitted to its first hypervisor. Placement starts again from this one.
     unfitted: NodeSpec | None = field(default=None, repr=False, compare=False)
 

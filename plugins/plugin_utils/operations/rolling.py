@@ -52,6 +52,8 @@ def open_turn(run: Run, turn: Turn) -> None:
             steps.leave(api, machines[0])
             api.servers = [server for server in api.servers if server is not machines[0]]
             delete_node(api, machines[0].hostname, steps.timeout)
+    if turn.intent and machines[0].running:
+        steps.shut_down(machines[0])
 
 
 def close_turn(run: Run, turn: Turn) -> None:

@@ -81,6 +81,9 @@ class Steps(ABC):
     def leave(self, api: Api, machine: Machine) -> None:
         """Take a drained or dead node out of etcd, for good. Its Node is deleted afterwards, if it is still there."""
 
+    def shut_down(self, machine: Machine) -> None:  # noqa: B027
+        """Called when a running node has been drained, and its hypervisor is about to stop its VM."""
+
     @abstractmethod
     def join(self, api: Api, machine: Machine) -> None:
         """Bring a rebuilt node into the cluster, at the versions that the cluster runs. It never founds one."""
