@@ -113,7 +113,7 @@ class Cluster(Project):
         assert name in self.kubectl("get", "configmaps", "-oname").split()
 
     def start_pod(self, name, node):
-        spec = {"nodeName": node, "containers": [{"name": "app", "image": "app"}]}
+        spec = {"nodeSelector": {"kubernetes.io/hostname": node}, "containers": [{"name": "app", "image": "app"}]}
         self.kubectl(
             "create", "-f-", input=json.dumps(_object("Pod", name=name, labels={"app": name}) | {"spec": spec})
         )

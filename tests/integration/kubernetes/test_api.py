@@ -1,4 +1,4 @@
-"""The Kubernetes client, the drain, the Lease and the guards of a turn, against a real kube-apiserver."""
+"""The Kubernetes client, the drain, the Lease and the guards of a turn, against a real control plane."""
 
 import socket
 from types import SimpleNamespace
@@ -15,6 +15,7 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.kubernetes.lease impo
 from ansible_collections.kiln.cluster.plugins.plugin_utils.operations import rolling
 from ansible_collections.kiln.cluster.plugins.plugin_utils.operations.schedule import Turn, Verb
 from ansible_collections.kiln.cluster.plugins.plugin_utils.run import Machine
+from sandbox.commands import wait_for
 
 from tests.standins.kubernetes import pki
 from tests.standins.kubernetes.apiserver import ApiServer
@@ -43,6 +44,7 @@ def server(tmp_path_factory):
     try:
         etcd.start()
         server.start()
+        wait_for(lambda: server.admin.find("/api/v1/namespaces/default/serviceaccounts/default"), "the controllers")
         yield server
     finally:
         server.stop()
@@ -66,12 +68,28 @@ def kubelet(server, request):
     """It acts only when the test calls tick() or start()."""
     kubelet = Kubelet(server.admin, request.node.name.replace("_", "-")[:60].strip("-"), ["10.0.0.1"], "v1.34.1")
     kubelet.tick()
+    path = f"{nodes.NODES}/{kubelet.name}"
+    wait_for(lambda: "taints" not in server.admin.get(path)["spec"], "Kubernetes to take the Node for Ready")
     return kubelet
 
 
-def add_pod(kubelet, name, **metadata):
+def add_pod(kubelet, name):
     spec = {"nodeName": kubelet.name, "containers": [{"name": "app", "image": "app"}]}
-    kubelet.client.post(PODS, {"metadata": {"name": name, **metadata}, "spec": spec})
+    kubelet.client.post(PODS, {"metadata": {"name": name}, "spec": spec})
+
+
+def add_workload(kubelet, kind, name, **spec):
+    """Its pods belong on this kubelet's node. Returns once the first is there."""
+    spec |= {"nodeSelector": {"kubernetes.io/hostname": kubelet.name}, "containers": [{"name": "app", "image": "app"}]}
+    template = {"metadata": {"labels": {"app": name}}, "spec": spec}
+    body = {"metadata": {"name": name}, "spec": {"selector": {"matchLabels": {"app": name}}, "template": template}}
+    kubelet.client.post(f"/apis/apps/v1/namespaces/default/{kind}", body)
+    return wait_for(lambda: pods_of(kubelet, name), f"a pod of {name}")[0]
+
+
+def pods_of(kubelet, app):
+    found = kubelet.client.get(f"{PODS}?labelSelector=app={app}&fieldSelector=spec.nodeName={kubelet.name}")
+    return [pod["metadata"]["name"] for pod in found["items"]]
 
 
 def test_a_server_with_another_ca_is_not_trusted(server, tmp_path):
@@ -83,14 +101,14 @@ def test_a_server_with_another_ca_is_not_trusted(server, tmp_path):
 
 def test_a_drain_waits_for_pods_to_end_and_spares_daemon_sets(api, kubelet):
     add_pod(kubelet, "web")
-    add_pod(kubelet, "logs", ownerReferences=[{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "1"}])
+    logs = add_workload(kubelet, "daemonsets", "logs")
     kubelet.tick()
     with pytest.raises(KilnError, match=r"these pods remain: default/web: terminating$"):
         drain(api, kubelet.name, timeout=0)
     kubelet.tick()
     drain(api, kubelet.name, timeout=0)
     assert api.find(f"{PODS}/web") is None
-    assert "deletionTimestamp" not in api.get(f"{PODS}/logs")["metadata"]
+    assert "deletionTimestamp" not in api.get(f"{PODS}/{logs}")["metadata"]
 
 
 def test_a_silent_node_counts_as_drained(api, kubelet):
@@ -119,7 +137,7 @@ def test_uncordon_undoes_only_what_kiln_did(api, server, by_user):
     assert nodes.find_node(api, name).cordoned
     nodes.uncordon(api, name)
     node = nodes.find_node(api, name)
-    assert (node.cordoned, node.annotations) == (by_user, {})
+    assert (node.cordoned, [key for key in node.annotations if "kiln" in key]) == (by_user, [])
 
 
 def test_a_taint_that_someone_adds_meanwhile_survives(api, kubelet):

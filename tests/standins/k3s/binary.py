@@ -10,6 +10,7 @@ from tests.standins.kubernetes.process import program
 PROJECT = Path(__file__).resolve().parents[3]
 HOST_USR = "/opt/standin/usr"
 VERSION = "v1.34.1+k3s1"
+PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "etcd")
 
 # The stand-in borrows this machine's /usr in a mount namespace of its own, so the node needs no Python.
 LAUNCHER = """\
@@ -30,7 +31,7 @@ def contracts():
 
 def mounts():
     """Read-only mounts, as {path on this machine: path in the node}."""
-    programs = [Path(program(name)).resolve().parent for name in ("kube-apiserver", "kubectl", "etcd")]
+    programs = [Path(program(name)).resolve().parent for name in PROGRAMS]
     folders = [PROJECT, Path(sys.prefix), Path(sys.base_prefix), *programs, *filter(None, [contracts()])]
     needed = [folder for folder in folders if not folder.is_relative_to("/usr")]
     outermost = [folder for folder in needed if not any(other in folder.parents for other in needed)]

@@ -12,7 +12,7 @@ FINALIZER = "wrangler.cattle.io/node"
 
 
 class NodeRemoval(Loop):
-    """A deleted Node takes its password and its etcd member with it."""
+    """A deleted Node takes its etcd member with it, and owns its password, which the garbage collector then takes."""
 
     def __init__(self, server):
         self.server, self.client = server, server.api.admin
@@ -23,9 +23,11 @@ class NodeRemoval(Loop):
             path = f"{NODES}/{meta['name']}"
             if "deletionTimestamp" in meta:
                 self._remove_member(meta.get("annotations", {}).get("etcd.k3s.cattle.io/node-name"))
-                self.client.delete(f"{SECRETS}/{meta['name']}.node-password.k3s")
                 self.client.patch(path, {"metadata": {"finalizers": None, "uid": meta["uid"]}})
             elif FINALIZER not in meta.get("finalizers", []):
+                owner = {"apiVersion": "v1", "kind": "Node", "name": meta["name"], "uid": meta["uid"]}
+                if self.client.find(secret := f"{SECRETS}/{meta['name']}.node-password.k3s"):
+                    self.client.patch(secret, {"metadata": {"ownerReferences": [owner]}})
                 self.client.patch(path, {"metadata": {"finalizers": [FINALIZER]}})
 
     def _remove_member(self, name):

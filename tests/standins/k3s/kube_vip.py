@@ -1,4 +1,4 @@
-"""What kube-vip's pod would do, if its DaemonSet is complete: elect a leader, which takes the address."""
+"""What kube-vip's pod would do on the node that Kubernetes gives it to: elect a leader, which takes the address."""
 
 import datetime
 import json
@@ -8,9 +8,10 @@ import subprocess
 
 from tests.standins.k3s.config import log
 from tests.standins.kubernetes.client import ApiError
-from tests.standins.kubernetes.kubelet import NODES, Loop, now
+from tests.standins.kubernetes.kubelet import Loop, now
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+PODS = "/api/v1/namespaces/kube-system/pods"
 LEASE = "plndr-cp-lock"
 LEASE_DURATION = datetime.timedelta(seconds=10)
 
@@ -45,8 +46,8 @@ class KubeVip(Loop):
                 log(f"kube-vip: the lease is left to expire: {error}")
 
     def _address(self):
-        for daemon_set in self.client.get("/apis/apps/v1/namespaces/kube-system/daemonsets")["items"]:
-            pod = daemon_set["spec"]["template"]["spec"]
+        for found in self.client.get(f"{PODS}?fieldSelector=spec.nodeName={self.name}")["items"]:
+            pod = found["spec"]
             container = pod["containers"][0]
             if "kube-vip" not in container["image"] or container.get("args") != ["manager"]:
                 continue
@@ -56,8 +57,6 @@ class KubeVip(Loop):
                 "capabilities": {"NET_ADMIN", "NET_RAW"} <= set(container["securityContext"]["capabilities"]["add"]),
                 "env": all(env.get(name) == "true" for name in ("vip_arp", "cp_enable", "vip_leaderelection")),
                 "interface": env.get("vip_interface") in (None, self.link["ifname"]),
-                "node": pod["nodeSelector"].items()
-                <= self.client.get(f"{NODES}/{self.name}")["metadata"]["labels"].items(),
                 "RBAC": self._may_update_leases(pod["serviceAccountName"]),
             }
             if all(needs.values()):

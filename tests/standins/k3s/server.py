@@ -1,14 +1,11 @@
 """`k3s server`: found, join or resume a cluster, and reset one from a snapshot."""
 
-import base64
 import hashlib
 import json
 import secrets
 import shutil
 import time
 from pathlib import Path
-
-import yaml
 
 from tests.standins.k3s.agent import Agent, persist, supervisor_client, write
 from tests.standins.k3s.config import ETC, Fatal, Token, log
@@ -17,8 +14,8 @@ from tests.standins.k3s.kube_vip import KubeVip
 from tests.standins.k3s.supervisor import Supervisor
 from tests.standins.kubernetes.apiserver import ApiServer
 from tests.standins.kubernetes.etcd import Etcd, EtcdMember
-from tests.standins.kubernetes.kubelet import NODES, Controllers
-from tests.standins.kubernetes.pki import Authority, new_key
+from tests.standins.kubernetes.kubelet import NODES
+from tests.standins.kubernetes.pki import Authority, kubeconfig, new_key
 
 SNAPSHOT_ALIASES = {"dir": "etcd-snapshot-dir", "s3": "etcd-s3", "snapshot-compress": "etcd-snapshot-compress"}
 
@@ -54,7 +51,7 @@ class Server:
             node = f"{NODES}/{self.config.node_name}"
             persist(lambda: self.api.admin.patch(node, {"metadata": {"annotations": annotations}}))
         self.vip = KubeVip(self.api.admin, self.config).start()
-        for loop in (Controllers(self.api.admin), NodeRemoval(self), Manifests(self.folder / "manifests")):
+        for loop in (NodeRemoval(self), Manifests(self.folder / "manifests")):
             loop.start()
 
     def check(self):
@@ -162,22 +159,9 @@ class Server:
         write(self.folder / "token", f"K10{ca_hash}::server:{self.token.password}\n")
 
     def _write_kubeconfig(self, url):
-        def data(text):
-            return base64.b64encode(text.encode()).decode()
-
         admin = self.client_ca.issue("system:admin", ["system:masters"])
         write(self.folder / "tls/client-admin.crt", admin.cert)
-        cluster = {"server": url, "certificate-authority-data": data(self.server_ca.cert)}
-        user = {"client-certificate-data": data(admin.cert), "client-key-data": data(admin.key)}
-        kubeconfig = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "default", "cluster": cluster}],
-            "users": [{"name": "default", "user": user}],
-            "contexts": [{"name": "default", "context": {"cluster": "default", "user": "default"}}],
-            "current-context": "default",
-        }
-        write(ETC / "k3s.yaml", yaml.safe_dump(kubeconfig))
+        write(ETC / "k3s.yaml", kubeconfig(url, self.server_ca.cert, admin))
 
 
 def _answering(urls):

@@ -1,16 +1,17 @@
-"""A real kube-apiserver, trimmed to start quickly and idle cheaply."""
+"""A real kube-apiserver, with the real controller manager and scheduler beside it."""
 
 from pathlib import Path
 
 from tests.standins.kubernetes.client import Client
-from tests.standins.kubernetes.pki import trusting
+from tests.standins.kubernetes.controllers import start_controllers
+from tests.standins.kubernetes.pki import kubeconfig, trusting
 from tests.standins.kubernetes.process import Daemon
-
-UNUSED_GROUPS = ("autoscaling/v1", "autoscaling/v2", "batch/v1", "certificates.k8s.io/v1")
 
 
 class ApiServer(Daemon):
-    def __init__(self, folder, address, etcd_url, *, ca, service_account_key, client_ca=None, hosts=(), port=6443):
+    def __init__(
+        self, folder, address, etcd_url, *, ca, service_account_key, client_ca=None, hosts=(), port=6443, flags=None
+    ):
         """`ca` signs the server's certificate, for `address` and `hosts`. Clients' come from `client_ca` or `ca`."""
         self.url = f"https://{address}:{port}"
         self._folder = Path(folder)
@@ -35,13 +36,14 @@ class ApiServer(Daemon):
             # There may be no default route to take an address from. Nothing connects to this one.
             "advertise-address": "192.0.2.1",
             "endpoint-reconciler-type": "none",
-            # These wait for controllers that do not run here.
-            "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
             "enable-priority-and-fairness": "false",
             "watch-cache": "false",
-            "runtime-config": ",".join(f"{group}=false" for group in UNUSED_GROUPS),
+            **(flags or {}),
         }
-        self.admin = Client(self.url, trusting(ca.cert, client_ca.issue("system:admin", ["system:masters"])))
+        admin = client_ca.issue("system:admin", ["system:masters"])
+        self.admin = Client(self.url, trusting(ca.cert, admin))
+        self._kubeconfig = kubeconfig(self.url, ca.cert, admin)
+        self._controllers = []
 
     def start(self, timeout=180):
         """Returns once it is ready."""
@@ -52,3 +54,10 @@ class ApiServer(Daemon):
         self.spawn("kube-apiserver", self._flags | paths, self._folder / "kube-apiserver.log")
         self.wait_for(lambda: self.admin.get("/readyz"), timeout)
         self.wait_for(lambda: self.admin.get("/api/v1/namespaces/kube-node-lease"), timeout)
+        (self._folder / "kubeconfig").write_text(self._kubeconfig)
+        self._controllers = start_controllers(self._folder / "kubeconfig")
+
+    def stop(self):
+        for controller in self._controllers:
+            controller.stop()
+        super().stop()

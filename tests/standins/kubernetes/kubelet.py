@@ -1,4 +1,4 @@
-"""What the API sees of a kubelet and of the controller manager. No container runs."""
+"""What the API sees of a kubelet. No container runs."""
 
 import datetime
 import threading
@@ -7,6 +7,7 @@ from tests.standins.kubernetes.client import ApiError
 
 NODES = "/api/v1/nodes"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+CAPACITY = {"cpu": "2", "memory": "2Gi", "pods": "110"}
 NODE_GRACE = datetime.timedelta(seconds=50)
 
 
@@ -51,6 +52,8 @@ class Kubelet(Loop):
         self._status = {
             "addresses": [{"type": "InternalIP", "address": address} for address in addresses],
             "nodeInfo": {"kubeletVersion": version, "osImage": os_image},
+            "capacity": CAPACITY,
+            "allocatable": CAPACITY,
         }
         self._registered = False
 
@@ -83,7 +86,7 @@ class Kubelet(Loop):
             path = "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
             if "deletionTimestamp" in pod["metadata"]:
                 self.client.delete(f"{path}?gracePeriodSeconds=0")
-            elif pod["status"]["phase"] == "Pending":
+            elif pod["status"]["phase"] in ("Pending", "Running") and _ready(pod) != "True":
                 running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
                 self.client.patch(f"{path}/status", {"status": running})
 

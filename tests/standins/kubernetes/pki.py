@@ -1,7 +1,9 @@
 """Certificate authorities, and the certificates that they sign."""
 
+import base64
 import datetime
 import ipaddress
+import json
 import ssl
 import tempfile
 from dataclasses import dataclass
@@ -68,6 +70,22 @@ def trusting(ca_cert, credential=None):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(cadata=ca_cert)
     return credential.load_into(context) if credential else context
+
+
+def kubeconfig(url, ca_cert, credential):
+    def data(text):
+        return base64.b64encode(text.encode()).decode()
+
+    user = {"client-certificate-data": data(credential.cert), "client-key-data": data(credential.key)}
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "default", "cluster": {"server": url, "certificate-authority-data": data(ca_cert)}}],
+        "users": [{"name": "default", "user": user}],
+        "contexts": [{"name": "default", "context": {"cluster": "default", "user": "default"}}],
+        "current-context": "default",
+    }
+    return json.dumps(config)
 
 
 def _subject(name, groups):
