@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from ...module_utils.errors import KilnError
@@ -35,23 +35,23 @@ class Authority:
     client_ca: str
     client_ca_key: str = field(repr=False)
 
-    def issue(self, lifetime: timedelta = LIFETIME) -> Credentials:
+    def issue(self, lifetime: timedelta = LIFETIME, group: str = "system:masters") -> Credentials:
         signer = serialization.load_pem_private_key(self.client_ca_key.encode(), None)
-        if not isinstance(signer, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey):
-            raise KilnError("the cluster's client CA has neither an ECDSA nor an RSA key, so Kiln cannot sign with it")
+        if not isinstance(signer, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey | ed25519.Ed25519PrivateKey):
+            raise KilnError("the cluster's client CA has no ECDSA, RSA or Ed25519 key, so Kiln cannot sign with it")
         key = ec.generate_private_key(ec.SECP256R1())
         now = datetime.now(UTC)
-        group = x509.NameAttribute(NameOID.ORGANIZATION_NAME, "system:masters")
+        organisation = x509.NameAttribute(NameOID.ORGANIZATION_NAME, group)
         certificate = (
             x509.CertificateBuilder()
             .issuer_name(_load(self.client_ca).subject)
-            .subject_name(x509.Name([group, x509.NameAttribute(NameOID.COMMON_NAME, "kiln-admin")]))
+            .subject_name(x509.Name([organisation, x509.NameAttribute(NameOID.COMMON_NAME, "kiln-admin")]))
             .public_key(key.public_key())
             .serial_number(x509.random_serial_number())
             .not_valid_before(now - _CLOCK_SKEW)
             .not_valid_after(now + lifetime)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
-            .sign(signer, hashes.SHA256())
+            .sign(signer, None if isinstance(signer, ed25519.Ed25519PrivateKey) else hashes.SHA256())
         )
         pem = serialization.Encoding.PEM
         private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
