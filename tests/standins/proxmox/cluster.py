@@ -7,7 +7,7 @@ import threading
 import traceback
 import uuid
 
-from . import access, api, drives, routing
+from . import access, api, drives, pending, routing
 from .contract import Contract
 from .errors import ApiError
 from .faults import Faults
@@ -39,6 +39,8 @@ class Proxmox:
         #: Every request that was let in, as (method, path, parameters).
         self.requests = []
         self.statistics_seconds = 10
+        #: How long it takes the other nodes to hear of a new VM.
+        self.sync_seconds = 0
         self.nodes_can_download = True
         self.token = self.add_token("kiln@pve!ci", {"/": access.administrator(major)})
         self.add_storage("local", "dir", {"iso", "import", "snippets"})
@@ -144,6 +146,17 @@ class Proxmox:
         """Edit a VM as its administrator would, with immediate effect."""
         for key, value in options.items():
             vm.config[key] = api.config.rewritten(self, vm, key, str(value))
+
+    def snapshot(self, vm, name):
+        vm.snapshots[name] = {key: value for key, value in vm.config.items() if not key.startswith("unused")}
+
+    def detach(self, vm, slot):
+        """The web interface's Detach. It stays pending where the disk cannot be unplugged."""
+        vm.pending_delete.add(slot)
+        pending.apply(self, vm)
+
+    def put_behind_proxy(self):
+        self._server.keeps_reasons = False
 
     def stop(self, vm):
         with self.workers.mutex:

@@ -112,6 +112,13 @@ def detach(cluster, vm, text):
         vm.config[next(key for n in itertools.count() if (key := f"unused{n}") not in vm.config)] = disk.volid
 
 
+def delete(cluster, vm, volid):
+    """Free one disk of a VM that stays."""
+    if any(drive["file"] == volid for kept in vm.snapshots.values() for drive in of(kept).values()):
+        raise ApiError(f"unable to delete '{volid}' - volume is still in use (snapshot?)")
+    free(cluster, vm, volid)
+
+
 def free(cluster, vm, volid):
     disk = vm.node.disk(volid)
     if disk and disk.owner == vm.vmid:

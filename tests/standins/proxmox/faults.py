@@ -17,7 +17,10 @@ class Fault:
 
 
 class Faults:
-    """Patterns are searched in `METHOD /path` for requests, and in the type (`qmstart`) for tasks."""
+    """Patterns are searched in `METHOD /path` for requests, and in the type (`qmstart`) for tasks.
+
+    The task pattern `volume grown` fails a resize between growing the volume and writing its size into the config.
+    """
 
     def __init__(self):
         self._planted = []

@@ -37,6 +37,10 @@ class Storage:
     configured_path: Path | None = None
     disks: dict = field(default_factory=dict)
 
+    @property
+    def has_linked_clones(self):
+        return self.type != "lvm"
+
     def file(self, volume):
         """Where `iso/x.iso` is on disk."""
         content, _, name = volume.partition("/")
@@ -71,6 +75,8 @@ class Node:
     storages: dict = field(default_factory=dict)
     interfaces: dict = field(default_factory=dict)
     staged_interfaces: dict | None = None
+    #: The physical NICs. Proxmox lists them, and writes them into the interfaces file, even if that lacks them.
+    nics: tuple = ("eno1", "eno2")
     online: bool = True
     memory: int = 64 << 30
 
@@ -100,6 +106,8 @@ class Vm:
     pending_delete: set = field(default_factory=set)
     #: The pending deletions that destroy their disk.
     forced: set = field(default_factory=set)
+    #: The config that each snapshot keeps, by name.
+    snapshots: dict = field(default_factory=dict)
     running: bool = False
     pool: str | None = None
     starts: int = 0
@@ -107,6 +115,8 @@ class Vm:
     ignores_acpi: bool = False
     #: What the guest agent reports, as {MAC: [address]}; None while it is not running.
     agent_addresses: dict | None = None
+    #: The error with which an agent that runs answers.
+    agent_error: str = ""
     #: The files of the cloud-init drive, as last generated.
     cloudinit: dict = field(default_factory=dict)
     created: float = field(default_factory=time.monotonic)

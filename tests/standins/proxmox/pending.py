@@ -14,22 +14,31 @@ COLD_DRIVE_OPTIONS = ("aio", "cache", "discard", "iothread", "product", "queues"
 
 
 def apply(cluster, vm):
-    """Move into the config whatever can take effect now."""
+    """Move into the config whatever can take effect now. Returns the errors of what therefore stays pending."""
+    errors = {}
     new_cloudinit = any(map(properties.is_cloudinit, drives.of(vm.pending).values()))
     for key in sorted(vm.pending_delete):
         if not vm.running or _is_hot(vm, key, None):
-            vm.pending_delete.discard(key)
-            old = vm.config.pop(key, None)
-            if old and properties.DRIVE.fullmatch(key):
-                if key in vm.forced:
-                    drives.free(cluster, vm, properties.parse_drive(old)["file"])
-                drives.detach(cluster, vm, old)
-            vm.forced.discard(key)
+            try:
+                _remove(cluster, vm, key)
+            except ApiError as error:
+                errors[key] = f"unable to apply pending change {key} : {error.message}"
     for key, value in list(vm.pending.items()):
         if not vm.running or value == vm.config.get(key) or _is_hot(vm, key, value):
             _commit(cluster, vm, key, value)
     if new_cloudinit:
         cloudinit.regenerate(vm)
+    return errors
+
+
+def _remove(cluster, vm, key):
+    if key in vm.config and properties.DRIVE.fullmatch(key):
+        if key in vm.forced:
+            drives.delete(cluster, vm, properties.parse_drive(vm.config[key])["file"])
+        drives.detach(cluster, vm, vm.config[key])
+    vm.config.pop(key, None)
+    vm.pending_delete.discard(key)
+    vm.forced.discard(key)
 
 
 def _commit(cluster, vm, key, value):

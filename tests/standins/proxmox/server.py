@@ -56,6 +56,8 @@ class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     allow_reuse_address = True
     request_queue_size = 128
+    #: A reverse proxy writes its own status line.
+    keeps_reasons = True
 
     def __init__(self, address, certificate, dispatch):
         self.dispatch = dispatch
@@ -108,7 +110,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, status, reason, reply):
         body = json.dumps(reply).encode()
-        self.send_response(status, reason.encode("ascii", "replace").decode())
+        self.send_response(status, reason.encode("ascii", "replace").decode() if self.server.keeps_reasons else None)
         self.send_header("Content-Type", "application/json;charset=UTF-8")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()

@@ -38,7 +38,7 @@ def _vms(call):
     for vm in visible_vms(call):
         entry = {"id": f"qemu/{vm.vmid}", "type": "qemu", "vmid": vm.vmid, "node": vm.node.name, "status": "unknown"}
         entry.update({key: vm.config[key] for key in ("tags", "lock") if key in vm.config})
-        if vm.pool:
+        if vm.pool and call.token.has(f"/pool/{vm.pool}", "Pool.Audit"):
             entry["pool"] = vm.pool
         if vm.node.online:
             entry.update(_statistics(call.cluster, vm))

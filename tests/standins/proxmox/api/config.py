@@ -31,8 +31,21 @@ def read_pending(call):
     for key, value in vm.pending.items():
         entries.setdefault(key, {"key": key})["pending"] = _shown(key, value)
     for key in vm.pending_delete:
-        entries.setdefault(key, {"key": key})["delete"] = 1
+        entries.setdefault(key, {"key": key})["delete"] = 2 if key in vm.forced else 1
     return [*entries.values(), {"key": "digest", "value": vm.digest}]
+
+
+@route("GET", VM + "/snapshot")
+def snapshots(call):
+    return [{"name": name, "description": ""} for name in (*call.vm("VM.Audit").snapshots, "current")]
+
+
+@route("GET", VM + "/snapshot/{snapname}/config")
+def snapshot_config(call):
+    vm, name = call.vm("VM.Audit"), call.where["snapname"]
+    if name not in vm.snapshots:
+        raise ApiError(f"snapshot '{name}' does not exist")
+    return {key: _shown(key, value) for key, value in vm.snapshots[name].items()}
 
 
 def rewritten(cluster, vm, key, value):
@@ -113,10 +126,14 @@ def _update(call, vm, options, doomed):
         for key in sorted(options, key=lambda key: (key != "boot", key)):
             _set(call.cluster, vm, key, options, order)
     finally:
-        pending.apply(call.cluster, vm)
+        errors = pending.apply(call.cluster, vm)
+    if errors:
+        raise bad_parameters(errors)
 
 
 def _set(cluster, vm, key, options, order):
+    if vm.pending.get(key) == options[key]:
+        return
     if key == "boot":
         check_boot_order(options[key], {*vm.merged(), *options})
     if key in vm.pending and properties.DRIVE.fullmatch(key):
@@ -137,7 +154,8 @@ def _delete(call, vm, key):
         raise ApiError(f"can't remove drive '{key}' - protection mode enabled")
     vm.pending.pop(key, None)
     if key.startswith("unused") and key in vm.config:
-        drives.free(call.cluster, vm, vm.config.pop(key))
+        drives.delete(call.cluster, vm, vm.config[key])
+        del vm.config[key]
     elif key in vm.config:
         vm.pending_delete.add(key)
         vm.forced |= {key} if call.flag("force") else set()
@@ -158,7 +176,10 @@ def resize(call):
             wanted = properties.parse_size(size.lstrip("+")) + (disk.size if size.startswith("+") else 0)
             if wanted < disk.size:
                 raise ApiError("shrinking disks is not supported")
+            if wanted == disk.size:
+                return
             disk.size = wanted
+            call.cluster.faults.fire("task", "volume grown")
             vm.config[key] = properties.print_drive({**vm.drives()[key], "size": properties.print_size(wanted)})
 
     return call.fork("resize", vm.vmid, work)

@@ -1,6 +1,7 @@
 """Creating, cloning and deleting VMs."""
 
 import re
+import time
 import uuid
 
 from .. import drives, properties
@@ -18,6 +19,16 @@ def _need_to_allocate(call, vmid):
         raise ApiError(f"Permission check failed (pool '{pool}' does not exist)", 403)
     call.token.need(f"/vms/{vmid}", "VM.Allocate", pool=pool)
     return pool
+
+
+def _is_unheard_of(call, vmid):
+    """Whether another node has taken the id so recently that only the cluster's file system knows."""
+    rival = call.cluster.vms.get(vmid)
+    return rival and rival.node is not call.node and time.monotonic() - rival.created < call.cluster.sync_seconds
+
+
+def _write_conflict(call, vmid):
+    return f"close (rename) atomic file '/etc/pve/nodes/{call.node.name}/qemu-server/{vmid}.conf' failed: File exists"
 
 
 def _new_identity():
@@ -38,6 +49,8 @@ def create(call):
     pool = _need_to_allocate(call, vmid)
     call.token.need_for_options(vmid, pool, options)
     drives.check(call, options)
+    if _is_unheard_of(call, vmid):
+        raise ApiError(f"unable to create VM {vmid} - {_write_conflict(call, vmid)}")
     if vmid in cluster.vms:
         raise ApiError(f"unable to create VM {vmid} - VM {vmid} already exists on node '{cluster.vms[vmid].node.name}'")
     # Until the task ends, the VM has neither name nor description.
@@ -73,6 +86,14 @@ def _created_config(call, vm, options):
     return {**_new_identity(), "meta": "creation-qemu=9.2.0", "boot": "order=" + ";".join(order), **made}
 
 
+@route("GET", VM + "/feature")
+def feature(call):
+    vm = call.vm("VM.Audit")
+    storages = [vm.node.storage_of(drive["file"]) for drive in vm.drives().values() if not properties.is_cdrom(drive)]
+    can_link = vm.config.get("template") == "1" and all(storage.has_linked_clones for storage in storages)
+    return {"hasFeature": int(can_link or call.parameters["feature"] != "clone"), "nodes": list(call.cluster.nodes)}
+
+
 @route("POST", VM + "/clone")
 def clone(call):
     cluster, source, newid = call.cluster, call.vm("VM.Clone"), int(call.parameters["newid"])
@@ -82,11 +103,13 @@ def clone(call):
     _check_clone(call, source, target, full)
 
     def check_free():
-        if newid in cluster.vms:
+        if newid in cluster.vms and not _is_unheard_of(call, newid):
             raise ApiError(f"unable to create VM {newid}: config file already exists")
 
     def work(task):
         check_free()
+        if newid in cluster.vms:
+            raise ApiError(_write_conflict(call, newid))
         vm = cluster.vms[newid] = Vm(newid, source.node, {"lock": "clone"})
         cluster.workers.spend_time(task, [call.parameters["storage"]] if "storage" in call.parameters else [])
         vm.config = _cloned_config(call, source, vm, full)
@@ -108,12 +131,14 @@ def _check_clone(call, source, target, full):
             raise bad_parameters({"storage": f"storage '{name}' does not support vm images"})
         if target is not source.node and not source.node.storage(name).shared:
             raise ApiError(f"can't clone to non-shared storage '{name}'")
-    for drive in source.drives().values():
+    for key, drive in source.drives().items():
         if drive["file"] == "none":
             continue
         storage = source.node.storage_of(drive["file"])
         if not properties.is_cdrom(drive):
             call.token.need(f"/storage/{call.parameters.get('storage', storage.name)}", "Datastore.AllocateSpace")
+            if not (full or storage.has_linked_clones):
+                raise ApiError(f"Linked clone feature is not supported for '{drive['file']}' ({key})")
         if target is not source.node and not storage.shared:
             raise ApiError(f"can't clone VM to node '{target.name}' (VM uses local storage)")
     for key, value in source.config.items():

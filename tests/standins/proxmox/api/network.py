@@ -27,6 +27,10 @@ def _current(node):
     return node.interfaces if node.staged_interfaces is None else node.staged_interfaces
 
 
+def _with_nics(node):
+    return {**{name: {"type": "eth"} for name in node.nics}, **_current(node)}
+
+
 @route("GET", NETWORK)
 def listing(call):
     node, kind = call.node, call.parameters.get("type")
@@ -36,7 +40,7 @@ def listing(call):
     ):
         call.extra = {"changes": "\n".join(diff) + "\n"}
     entries = []
-    for name, settings in _current(node).items():
+    for name, settings in _with_nics(node).items():
         is_bridge = settings["type"] == "bridge"
         if is_bridge and not call.token.has(f"/sdn/zones/localnetwork/{name}", "SDN.Audit", "SDN.Use"):
             continue
@@ -52,27 +56,50 @@ def listing(call):
 
 def _editable(call):
     call.token.need(f"/nodes/{call.node.name}", "Sys.Modify")
-    return copy.deepcopy(_current(call.node))
+    return copy.deepcopy(_with_nics(call.node))
 
 
-def _stage(call, interfaces, name):
-    settings = interfaces[name]
-    others = {other: theirs for other, theirs in interfaces.items() if other != name}
-    for port in properties.split_list(settings.get("bridge_ports")):
-        if port.partition(".")[0] not in interfaces:
-            raise ApiError(f"bridge '{name}' - unable to find bridge port '{port}'")
-        for other, theirs in others.items():
-            if port in properties.split_list(theirs.get("bridge_ports")):
-                raise bad_parameters({"bridge_ports": f"{port} is already used on interface '{other}'."})
-    if settings["type"] == "vlan":
-        parent = name.partition(".")[0] if "." in name else settings.get("vlan-raw-device")
-        if parent is None:
-            raise ApiError(f"{name} : missing vlan-raw-device option")
-        if "." not in name and not re.fullmatch(r"vlan\d+", name) and "vlan-id" not in settings:
-            raise ApiError(f"{name} : missing vlan-id option")
-        if parent not in interfaces:
-            raise ApiError(f"vlan '{name}' - unable to find parent '{parent}'")
+def _stage(call, interfaces):
+    """Every write checks the whole file."""
+    bridged = {}
+    for name, settings in interfaces.items():
+        if settings["type"] == "vlan":
+            _check_vlan(interfaces, name)
+        for port in properties.split_list(settings.get("bridge_ports")):
+            if bridged.setdefault(port, name) != name:
+                raise bad_parameters({"bridge_ports": f"{port} is already used on interface '{bridged[port]}'."})
+            _check_port(interfaces, name, port)
     call.node.staged_interfaces = interfaces
+
+
+def _check_vlan(interfaces, name):
+    settings = interfaces[name]
+    parent = name.rpartition(".")[0] or settings.get("vlan-raw-device")
+    if parent is None:
+        raise ApiError(f"{name} : missing vlan-raw-device option")
+    if "." not in name and not re.fullmatch(r"vlan\d+", name) and "vlan-id" not in settings:
+        raise ApiError(f"{name} : missing vlan-id option")
+    if parent not in interfaces:
+        raise ApiError(f"vlan '{name}' - unable to find parent '{parent}'")
+    _check_mtu(parent, interfaces[parent], name, settings)
+
+
+def _check_port(interfaces, name, port):
+    found = interfaces.get(port)
+    if found is None and "." in port:
+        found = {"type": "vlan", "mtu": interfaces.get(port.rpartition(".")[0], {}).get("mtu")}
+    if found is None:
+        raise ApiError(f"bridge '{name}' - unable to find bridge port '{port}'")
+    if "cidr" in found or "cidr6" in found:
+        raise ApiError(f"iface {port} - ip address can't be set on interface if bridged in {name}")
+    _check_mtu(port, found, name, interfaces[name])
+
+
+def _check_mtu(lower_name, lower, upper_name, upper):
+    wanted = int(upper.get("mtu", 0))
+    limit = int(lower.get("mtu") or (wanted if lower["type"] == "bond" else 1500))
+    if limit < wanted:
+        raise ApiError(f"interface '{lower_name}' - mtu {limit} is lower than '{upper_name}' - mtu {wanted}")
 
 
 @route("POST", NETWORK)
@@ -81,7 +108,7 @@ def create(call):
     name = settings.pop("iface")
     if name in interfaces:
         raise bad_parameters({"iface": "interface already exists"})
-    _stage(call, {**interfaces, name: settings}, name)
+    _stage(call, {**interfaces, name: settings})
 
 
 def _existing(call):
@@ -98,14 +125,14 @@ def update(call):
     doomed = ["delete", *properties.split_list(call.parameters.get("delete"))]
     kept = {key: value for key, value in interfaces[name].items() if key not in ("cidr", "cidr6")}
     interfaces[name] = {key: value for key, value in {**kept, **call.parameters}.items() if key not in doomed}
-    _stage(call, interfaces, name)
+    _stage(call, interfaces)
 
 
 @route("DELETE", NETWORK + "/{iface}")
 def delete(call):
     interfaces, name = _existing(call)
     del interfaces[name]
-    call.node.staged_interfaces = interfaces
+    _stage(call, interfaces)
 
 
 @route("PUT", NETWORK)

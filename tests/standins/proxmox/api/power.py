@@ -98,6 +98,8 @@ def interfaces(call):
         raise ApiError(f"VM {vm.vmid} is not running")
     if vm.agent_addresses is None:
         raise ApiError("QEMU guest agent is not running")
+    if vm.agent_error:
+        return {"result": {"error": {"class": "CommandNotFound", "desc": vm.agent_error}}}
     found = {"00:00:00:00:00:00": ["127.0.0.1", "::1"], **vm.agent_addresses}
     return {
         "result": [

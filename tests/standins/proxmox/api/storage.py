@@ -62,6 +62,18 @@ def content(call):
     return [entry for entry in entries if call.parameters.get("content", entry["content"]) == entry["content"]]
 
 
+@route("GET", STORAGE + "/content/{volume}")
+def attributes(call):
+    storage, volid = call.node.storage(call.where["storage"]), call.where["volume"]
+    if (disk := storage.disks.get(volid)) is None:
+        raise ApiError(f"volume_size_info on '{volid}' failed - no format")
+    if not call.token.has(f"/storage/{storage.name}", "Datastore.Allocate"):
+        owner = call.cluster.vms.get(disk.owner)
+        call.token.need(f"/storage/{storage.name}", "Datastore.Audit")
+        call.token.need(f"/vms/{disk.owner}", "VM.Config.Disk", pool=owner and owner.pool)
+    return {"size": disk.size, "used": 0, "format": disk.format, "path": f"/dev/{volid}"}
+
+
 @route("DELETE", STORAGE + "/content/{volume}")
 def delete(call):
     storage = _storage(call, "Datastore.Allocate")
