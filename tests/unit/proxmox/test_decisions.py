@@ -1,11 +1,21 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.kiln.cluster.plugins.module_utils.changes import Kind
 from ansible_collections.kiln.cluster.plugins.module_utils.marks import Mark
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox import notes, properties
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.api import parse_url
+from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.compare import Files, changes_of
+from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.creating import create_request
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.interfaces import Network
-from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.proxmox.arguments import image_to_stage
+from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.vm import Vm
+from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.wanted import Wanted
+from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.base import Intent, Order
+from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.proxmox.arguments import (
+    image_to_stage,
+    vm_arguments,
+)
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.proxmox.variables import connection
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.proxmox.view import View
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.specs import ImageSpec
@@ -89,3 +99,20 @@ def test_a_network_diff_is_read_by_stanza():
 def test_the_api_is_where_ansible_finds_the_host_unless_given(variables, url):
     inventory, _ = resolved({"proxmox_hosts": {"pve1.example.org": variables}})
     assert parse_url(connection(inventory.hypervisors["pve1.example.org"])["api_url"]).geturl() == url
+
+
+@pytest.mark.parametrize(("vendor_keys", "enrolled"), [(True, 1), (False, 0)])
+def test_secure_boot_without_the_vendors_keys_gets_an_empty_efi_disk_and_keeps_it(vendor_keys, enrolled):
+    hosts = {"proxmox_hosts": {"pve1": {"proxmox_api_token": "a@pve!b=c"}}, "vms": {"a": {"vm_secure_boot": True}}}
+    inventory, _ = resolved({"libvirt_hosts": {}, **hosts}, {"vm_network": None})
+    spec = replace(inventory.nodes["a"], vendor_keys=vendor_keys)
+    provenance = SimpleNamespace(generation=0, to_details=dict)
+    arguments = vm_arguments(
+        Order(Intent.CONVERGE, "a", "a", None, spec, provenance), inventory.hypervisors["pve1"], "x"
+    )
+    shared = {"node": "pve1", "owner": "me", "owner_tag": "kiln", "file_storage": "local"}
+    wanted = Wanted.parse(arguments, shared)
+    created = create_request(wanted, 100, {}).parameters
+    assert (created["bios"], created["efidisk0"]) == ("ovmf", f"local-lvm:1,efitype=4m,pre-enrolled-keys={enrolled}")
+    changes = changes_of(wanted, Vm(100, "pve1", config=created), Files({}, bool))
+    assert Kind.REBUILD not in {change.kind for change in changes}

@@ -88,7 +88,8 @@ def _hardware(spec: NodeSpec) -> Arguments:
         "onboot": spec.autostart,
         "agent": spec.guest_agent,
         "bios": None if keeps_firmware else {"bios": "seabios", "uefi": "ovmf"}[spec.firmware],
-        "secure_boot": spec.secure_boot,
+        # Proxmox's firmware can always do Secure Boot, and is in setup mode until it has keys.
+        "secure_boot": spec.secure_boot and spec.vendor_keys,
         "tpm": spec.tpm,
         "machine": None if cloned else "q35",
         "cpu_type": "host" if spec.cpu_type in _LIBVIRT_HOST_CPUS else spec.cpu_type,
