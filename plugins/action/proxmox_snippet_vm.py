@@ -18,7 +18,7 @@ from ..module_utils.proxmox.api import Api
 from ..module_utils.proxmox.directory import Directory
 from ..module_utils.proxmox.fleet import Fleet, Job
 from ..module_utils.proxmox.wanted import ARGUMENT_SPEC, VM_OPTIONS, Wanted
-from ..plugin_utils.action import plain, say
+from ..plugin_utils.action import plain, say, warn
 
 
 class ActionModule(ActionBase):
@@ -37,7 +37,7 @@ class ActionModule(ActionBase):
         try:
             wanted = Wanted.parse_all(options)
             fleet = Fleet(
-                Directory(Api(options, progress=say)),
+                Directory(Api(options, progress=say, warn=warn)),
                 partial(self._write_snippets, task_vars or {}),
                 storage_concurrency=options["storage_concurrency"],
                 reserved_vmids=[*options["reserved_vmids"], *(each.vmid for each in wanted if each.vmid)],

@@ -110,7 +110,9 @@ def main() -> None:
     module = BatchModule(plural="interfaces", resource=INTERFACE_OPTIONS, shared=NODE_OPTIONS)
     node, owner = module.params["node"], module.params["owner"]
     with module.reporting():
-        edits = bridges.converge(Directory(Api(module.params)), node, owner, module.items, module.check_mode)
+        edits = bridges.converge(
+            Directory(Api(module.params, warn=module.ansible.warn)), node, owner, module.items, module.check_mode
+        )
     changes = {edit.name: edit.changes for edit in edits}
     module.run(lambda item: Step(changes[item["name"]]))
 

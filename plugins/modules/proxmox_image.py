@@ -110,7 +110,7 @@ from ..module_utils.proxmox.images import IMAGE_OPTIONS, Stager
 def main() -> None:
     module = BatchModule(plural="images", resource=IMAGE_OPTIONS, shared=NODE_OPTIONS)
     with module.reporting():
-        directory = Directory(Api(module.params))
+        directory = Directory(Api(module.params, warn=module.ansible.warn))
     node, owner = module.params["node"], module.params["owner"]
     module.run(lambda item: Stager(directory, item["on_node"] or node, owner).plan(item), workers=2)
 

@@ -31,6 +31,9 @@ options:
   tag:
     description: Read the configuration only of the VMs with this tag, and of those in O(names).
     type: str
+  owner:
+    description: The owner whose files and interfaces RV(borrowed) lists.
+    type: str
   names:
     description: VMs to read even if they lack O(tag).
     type: list
@@ -63,7 +66,7 @@ RETURN = """
 vms:
   description:
     - Every VM of the cluster that the token may see, with its C(vmid), C(node), C(name), C(running), C(template),
-      C(pool) and C(tags). Those that were read also have C(config) and C(pending).
+      C(pool) and C(tags). Those that were read also have C(config), C(pending) and C(snapshots).
   returned: success
   type: list
   elements: dict
@@ -76,6 +79,16 @@ nodes:
   description: The cluster's nodes by name, with their status and memory.
   returned: success
   type: dict
+borrowed:
+  description: Once O(owner) has no VM left here, those of its files and interfaces that other VMs use.
+  returned: success
+  type: list
+  elements: str
+pools:
+  description: The resource pools that the token may see.
+  returned: success
+  type: list
+  elements: str
 scope:
   description: The nodes whose VMs this call read.
   returned: success
@@ -110,6 +123,7 @@ def main() -> None:
     options = {
         "node": {"type": "str", "required": True},
         "tag": {"type": "str"},
+        "owner": {"type": "str"},
         **dict.fromkeys(("other_nodes", "names", "templates", "storages"), names),
     }
     module = AnsibleModule({**CONNECTION_OPTIONS, **options}, supports_check_mode=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
@@ -25,12 +26,15 @@ OWNER_OPTION: dict[str, dict[str, Any]] = {"owner": {"type": "str", "default": S
 NODE_OPTIONS = {**CONNECTION_OPTIONS, **OWNER_OPTION, "node": {"type": "str", "required": True}}
 DEFAULT_PORT = 8006
 PARALLEL_REQUESTS = 8
+PASSING_LOCKS = ("backup", "migrate", "snapshot", "snapshot-delete")  # Someone's job holds them until it ends.
+UNLOCK_ADVICE = "if no task is at work on the VM, lift the lock with `qm unlock`"
 
 _TOKEN = re.compile(r"(?:PVEAPIToken=)?(?P<user>[^\s!=]+@[^\s!=@]+)!(?P<name>[^\s!=]+)=(?P<secret>[!-~]+)")
 _TIMEOUTS = (20, 120)  # To connect or send, and to hear back.
 _READ_ATTEMPTS = 3
 _PASSING_STATUSES = (502, 503, 504, 595, 596)
 _PASSING_MESSAGES = re.compile(r"can't lock file|got lock request timeout|file change by other user")
+_LOCKED = re.compile(r"VM is locked \((?P<lock>[\w-]+)\)")
 
 
 class ProxmoxError(KilnError):
@@ -44,7 +48,10 @@ class TransientError(ProxmoxError):
 
 
 def failure(message: str, status: int = 0) -> ProxmoxError:
-    passing = status in _PASSING_STATUSES or _PASSING_MESSAGES.search(message)
+    passing = status in _PASSING_STATUSES or bool(_PASSING_MESSAGES.search(message))
+    if locked := _LOCKED.search(message):
+        passing = locked["lock"] in PASSING_LOCKS
+        message = message.replace(locked[0], f"{locked[0]}; {UNLOCK_ADVICE}", 1)
     return (TransientError if passing else ProxmoxError)(message, status)
 
 
@@ -73,7 +80,12 @@ def parse_url(url: str) -> SplitResult:
 class Api:
     """One cluster's API. Threads may share it."""
 
-    def __init__(self, options: Mapping[str, Any], progress: Callable[[str], None] = lambda line: None) -> None:
+    def __init__(
+        self,
+        options: Mapping[str, Any],
+        progress: Callable[[str], None] = lambda line: None,
+        warn: Callable[[str], None] = lambda line: None,
+    ) -> None:
         try:
             import proxmoxer
 
@@ -85,6 +97,7 @@ class Api:
         self.token_id = f"{token['user']}!{token['name']}"
         self.task_timeout: int = options["task_timeout"]
         self.progress = progress
+        self.warn = warn
         self._client = proxmoxer.ProxmoxAPI(
             self.url.netloc,
             user=token["user"],
@@ -97,6 +110,7 @@ class Api:
         # proxmoxer has no public way to pin a certificate, or to read what a reply holds beside `data`.
         self._session = self._client._store["session"]
         self._session.mount("https://", trust.Adapter(options, PARALLEL_REQUESTS))
+        self._session.hooks["response"].append(_take_reason_from_body)
 
     def get(self, path: str, **parameters: object) -> Any:
         return self._read(path, lambda: self._client(path).get(**_encoded(parameters)))
@@ -153,6 +167,13 @@ class Api:
         details = "".join(f" {name}: {text.strip()}" for name, text in fields if isinstance(text, str))
         advice = f"; grant it to the token {self.token_id}" if status == 403 else ""
         return failure(f"{method} /{path}: {status} {reason.strip()}{details}{advice}", status)
+
+
+def _take_reason_from_body(reply: Any, **_: object) -> None:
+    """proxmoxer reports only the status line, which holds one line of the error and which a reverse proxy replaces."""
+    if not reply.ok:
+        with suppress(ValueError, AttributeError):
+            reply.reason = reply.json().get("message") or reply.reason
 
 
 def _encoded(parameters: Mapping[str, object]) -> dict[str, object]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ..changes import raise_refusals
 from ..errors import KilnError
 from . import properties, tasks
-from .api import Api
+from .api import Api, ProxmoxError, TransientError
 from .directory import Directory
-from .interfaces import Edit, Network, compare, kind_of
+from .interfaces import Edit, Network, plan
 
 
 def read_network(api: Api, node: str) -> Network:
@@ -24,12 +25,12 @@ def converge(
     """Edit all the interfaces, then reload the network once. Returns the edits as first planned."""
     api = directory.api
     directory.require_node(node)
-    in_use = _in_use(directory, node) if any(item["state"] == "absent" for item in items) else set()
+    in_use = interfaces_in_use(directory, node) if any(item["state"] == "absent" for item in items) else set()
     plans = []
 
     def attempt() -> None:
         network = read_network(api, node)
-        edits = [compare(item, network, owner, in_use) for item in sorted(items, key=_turn)]
+        edits = plan(items, network, owner, in_use)
         raise_refusals(change for edit in edits for change in edit.changes)
         plans.append(edits)
         if not check_mode and any(edit.changes for edit in edits):
@@ -39,31 +40,34 @@ def converge(
     return plans[0]
 
 
-def _turn(item: Mapping[str, Any]) -> tuple[bool, bool]:
-    """Removals come first. A VLAN interface comes before the bridge that it is a port of, and goes after it."""
-    present = item["state"] != "absent"
-    return present, (kind_of(item) == "bridge") == present
-
-
 def _apply(api: Api, node: str, owner: str, edits: Sequence[Edit]) -> None:
     path = f"nodes/{node}/network"
-    for edit in edits:
-        if edit.method:
-            api.write(edit.method, path if edit.method == "POST" else f"{path}/{edit.name}", edit.parameters)
-    # Proxmox's first edit also tidies the rest of the file, so only whole new stanzas count as someone's.
-    network = read_network(api, node)
-    if others := [name for name in network.edited_by_others(owner) if _is_new(network, name)]:
+    try:
+        for edit in edits:
+            if edit.method:
+                api.write(edit.method, path if edit.method == "POST" else f"{path}/{edit.name}", edit.parameters)
+    except TransientError:
+        raise
+    except ProxmoxError:
+        # Half a change must not wait for whoever applies the node's edits next.
+        with suppress(ProxmoxError):
+            if not _begun_by_others(read_network(api, node), owner):
+                api.write("DELETE", path)
+        raise
+    if others := _begun_by_others(read_network(api, node), owner):
         raise KilnError(
             f"someone began to edit {', '.join(others)} on {node} meanwhile; apply or revert the edits there"
         )
     tasks.run(api, "PUT", path)
 
 
-def _is_new(network: Network, name: str) -> bool:
-    return f"\n+iface {name} " in network.diff and f"\n-iface {name} " not in network.diff
+def _begun_by_others(network: Network, owner: str) -> list[str]:
+    """Proxmox's first edit also tidies the rest of the file, so only whole new stanzas count as someone's."""
+    names = network.edited_by_others(owner)
+    return [name for name in names if f"\n+iface {name} " in network.diff and f"\n-iface {name} " not in network.diff]
 
 
-def _in_use(directory: Directory, node: str) -> set[str]:
+def interfaces_in_use(directory: Directory, node: str) -> set[str]:
     """The bridges that the node's VMs are plugged into, and their ports."""
     vms = directory.read_surviving(vm for vm in directory.vms.values() if vm.node == node)
     nics = [

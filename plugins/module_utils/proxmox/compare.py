@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from ..changes import Change, Kind, creation, deletion
 from ..sizes import MIB, format_size
 from . import notes, properties, seeds
-from .disks import doomed_strangers
+from .disks import held_by_snapshots, refuse_blanks, strangers
 from .layout import Layout, lay_out
 from .properties import DRIVE_KEY, Drive
 from .seeds import Delivery
@@ -62,8 +62,8 @@ def changes_of(wanted: Wanted, vm: Vm | None, files: Files) -> list[Change]:
     if vm is None:
         source = wanted.template or wanted.image or wanted.iso or "a blank disk"
         return [creation("VM", f"{wanted.state} on {wanted.node}, from {source}")]
-    if (wanted.generation or 0) > vm.managed.generation and (advice := _protection(vm)):
-        return [Change("disk root", "as it is", "replaced", Kind.REFUSED, advice=advice)]
+    if (wanted.generation or 0) > vm.managed.generation and (refusals := _against_rebuilding(wanted, vm)):
+        return refusals
     seed = seeds.delivery(wanted, vm)
     if wanted.state == "staged":
         return [creation("next seed")] if seed and not files.hold(seed.volumes) else []
@@ -80,10 +80,16 @@ def rebuilt_slots(wanted: Wanted, vm: Vm) -> list[str]:
     return [slot for slot in slots if slot in vm.options]
 
 
+def _against_rebuilding(wanted: Wanted, vm: Vm) -> list[Change]:
+    if advice := _protection(vm) or held_by_snapshots(vm, rebuilt_slots(wanted, vm)):
+        return [Change("disk root", "as it is", "replaced", Kind.REFUSED, advice=advice)]
+    return refuse_blanks(wanted, vm)
+
+
 def _removal(vm: Vm) -> list[Change]:
-    if strangers := doomed_strangers(vm):
+    if doomed := [f"{slot} ({drive.volume})" for slot, drive in strangers(vm)]:
         advice = (
-            f"Proxmox would also delete {', '.join(strangers)}, which Kiln did not make; "
+            f"Proxmox would also delete {', '.join(doomed)}, which Kiln did not make or someone detached; "
             f"give it to another VM with `qm disk move {vm.vmid} SLOT --target-vmid ID`, or remove it"
         )
     else:
@@ -134,7 +140,8 @@ def _compare_options(update: Update, vm: Vm, layout: Layout, stays_up: bool) -> 
         shown = _shown(key, vm.options.get(key)), _shown(key, value)
         update.changes.append(Change(label, *shown, Kind.RESTART if waits else Kind.LIVE))
     # A pending drive remembers its size, and would bring the old one back unless it is sent again after growing.
-    update.options.update({slot: layout.options[slot] for slot in update.grow if slot in vm.pending})
+    for slot in update.grow.keys() & vm.pending.keys():
+        update.options[slot] = Drive.parse(layout.options[slot]).without_size
     for key, pending in vm.pending.items():
         if stays_up and key not in update.options:
             shown = _shown(key, vm.config.get(key)), _shown(key, pending)

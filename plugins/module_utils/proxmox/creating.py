@@ -22,7 +22,8 @@ from .wanted import ROOT, Disk, Wanted
 
 # Proxmox's own defaults are for old guests: an emulated LSI controller, and a CPU that current kernels refuse.
 _DEFAULTS = {"ostype": "l26", "cpu": "host", "scsihw": "virtio-scsi-pci", "serial0": "socket"}
-_ID_IS_TAKEN = re.compile(r"(VM|CT) \d+ already exists|config file already exists")
+# The last is the cluster's file system, which decides a race between two nodes.
+_ID_IS_TAKEN = re.compile(r"(VM|CT) \d+ already exists|config file already exists|/\d+\.conf' failed: File exists")
 _MAX_LOST_RACES = 200
 
 
@@ -100,6 +101,7 @@ def clone_request(wanted: Wanted, vmid: int, template: Vm) -> Request:
     root, *inherited = template_disks(template)
     if wanted.root and wanted.root.bus not in (None, properties.family(root)):
         raise KilnError(f"the template {template.name} boots from {root}; leave the root disk's bus unset")
+    check_clone_kind(wanted, template)
     nic_slots = sorted((key for key in template.options if properties.family(key) == "net"), key=lambda k: int(k[3:]))
     nics = (wanted.nics or [])[: len(nic_slots)]
     managed = replace(
@@ -117,6 +119,11 @@ def clone_request(wanted: Wanted, vmid: int, template: Vm) -> Request:
     if wanted.full_clone and wanted.root:
         parameters.update(storage=wanted.root.storage, format=wanted.root.format)
     return Request(f"{template.path}/clone", parameters)
+
+
+def check_clone_kind(wanted: Wanted, template: Vm) -> None:
+    if not (wanted.full_clone or template.has_linked_clones):
+        raise KilnError(f"the storage of the template {template.name} has no linked clones; set full_clone: true")
 
 
 def clone_target(wanted: Wanted, vmid: int, template: Vm) -> dict[str, object]:

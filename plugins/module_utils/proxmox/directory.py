@@ -81,19 +81,31 @@ class Directory:
         self.require_node(vm.node)
         return vm.with_config(self.api.get(f"{vm.path}/pending"))
 
-    def read_surviving(self, vms: Iterable[Vm]) -> list[Vm]:
+    def examine(self, vm: Vm) -> Vm:
+        """The VM with its configuration and its snapshots; a template with the kind of clones that it can have."""
+        vm = self.read(vm)
+        if vm.template:
+            return replace(
+                vm, has_linked_clones=bool(self.api.get(f"{vm.path}/feature", feature="clone")["hasFeature"])
+            )
+        names = [entry["name"] for entry in self.api.get(f"{vm.path}/snapshot") if entry["name"] != "current"]
+        held = {name: properties.drives(self.api.get(f"{vm.path}/snapshot/{name}/config")) for name in names}
+        return replace(vm, snapshots={name: [drive.volume for drive in held[name].values()] for name in names})
+
+    def read_surviving(self, vms: Iterable[Vm], *, examine: bool = False) -> list[Vm]:
         """Read VMs, leaving out any that was deleted since it was listed."""
+        look = self.examine if examine else self.read
 
         def read(vm: Vm) -> Vm | None:
             try:
-                return self.read(vm)
+                return look(vm)
             except ProxmoxError as error:
                 if "does not exist" not in str(error):
                     raise
                 # The same answer comes for a VM that has just migrated.
                 resources = self.api.get("cluster/resources", type="vm")
                 node = next((entry["node"] for entry in resources if int(entry["vmid"]) == vm.vmid), None)
-                return self.read(replace(vm, node=node)) if node else None
+                return look(replace(vm, node=node)) if node else None
 
         return [vm for vm in in_parallel(read, vms) if vm]
 

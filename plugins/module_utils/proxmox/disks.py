@@ -43,14 +43,53 @@ def slots_by_name(vm: Vm) -> dict[str, str]:
     return {name: slot for name, slot in {ROOT: vm.managed.root, **slots}.items() if slot and slot in vm.drives}
 
 
-def doomed_strangers(vm: Vm) -> list[str]:
-    """The disks that Kiln did not make, but that Proxmox would delete with the VM."""
+def strangers(vm: Vm) -> list[tuple[str, Drive]]:
+    """The disks that Proxmox would delete with the VM, but that Kiln did not make or that someone is detaching."""
     ours = {*slots_by_name(vm).values(), *vm.managed.inherited, "efidisk0", "tpmstate0"}
-    return [
-        f"{slot} ({drive.volume})"
-        for slot, drive in sorted(vm.drives.items())
-        if slot not in ours and drive.belongs_to(vm.vmid) and not drive.is_cloudinit
-    ]
+    volumes = {drive.volume for slot, drive in vm.drives.items() if slot in ours}
+    running = [(slot, drive) for slot, drive in properties.drives(vm.config).items() if slot not in vm.erasing]
+    found = {
+        drive.volume: (slot, drive)
+        for slot, drive in (*running, *vm.drives.items())
+        if drive.volume not in volumes and drive.belongs_to(vm.vmid) and not drive.is_cloudinit
+    }
+    return sorted(found.values(), key=lambda each: each[0])
+
+
+def _detached(vm: Vm) -> dict[str, list[tuple[str, Drive]]]:
+    """Kiln's missing disks, each with the volumes that may be it. Proxmox forgets the serial of a detached disk."""
+    candidates = {
+        name: [(slot, drive) for slot, drive in strangers(vm) if drive.fields.get("serial") in (None, serial(name))]
+        for name in vm.managed.disks.keys() - {ROOT, *slots_by_name(vm)}
+    }
+    return {name: found for name, found in candidates.items() if found}
+
+
+def refuse_blanks(wanted: Wanted, vm: Vm) -> list[Change]:
+    """The guest would take a new disk for the one that someone detached."""
+    refusals, detached = [], _detached(vm)
+    for disk in wanted.disks:
+        if disk.state == "present" and disk.name in detached:
+            commands = []
+            for slot, drive in detached[disk.name]:
+                target = _new_slot(disk, vm) if properties.family(slot) == "unused" else slot
+                commands.append(f"`qm set {vm.vmid} --{target} {drive.volume},serial={serial(disk.name)}`")
+            advice = f"if that holds its data, attach it with {' or '.join(commands)}; for a blank one, prune it first"
+            volumes = " or ".join(drive.volume for _, drive in detached[disk.name])
+            refusals.append(_refusal(f"disk {disk.name}", f"detached, perhaps as {volumes}", "blank", advice))
+    return refusals
+
+
+def held_by_snapshots(vm: Vm, slots: Collection[str]) -> str:
+    """Why Proxmox would not delete these disks, if so."""
+    volumes = {vm.drives[slot].volume for slot in slots}
+    names = sorted(name for name, held in vm.snapshots.items() if not volumes.isdisjoint(held))
+    holders = f"snapshot {names[0]} holds" if len(names) == 1 else f"snapshots {', '.join(names)} hold"
+    return f"the {holders} the disk; first run `qm delsnapshot {vm.vmid} NAME` for each" if names else ""
+
+
+def _new_slot(disk: Disk, vm: Vm, planned: Collection[str] = ()) -> str:
+    return free_slot(disk.bus or "scsi", {*vm.config, *vm.options, *planned, vm.managed.root, SEED_SLOT})
 
 
 def allocation(disk: Disk, slot: str, source: str | None = None) -> str:
@@ -75,24 +114,33 @@ def _option(volume: str, kept: dict[str, str | None], disk: Disk, slot: str) -> 
 
 def plan_disks(wanted: Wanted, vm: Vm) -> DiskPlan:
     """All but the making of the root disk, which belongs to creating and rebuilding."""
-    slots = slots_by_name(vm)
-    plan = DiskPlan(asked={name: vm.managed.disks[name] for name in slots if name in vm.managed.disks})
+    slots, detached = slots_by_name(vm), _detached(vm)
+    remembered = {name: asked for name, asked in vm.managed.disks.items() if name in slots or name in detached}
+    plan = DiskPlan(asked=remembered, changes=refuse_blanks(wanted, vm))
     for disk in (*([wanted.root] if wanted.root else []), *wanted.disks):
         slot = slots.get(disk.name)
         if disk.state == "absent":
             if slot:
-                plan.destroy.append(slot)
-                plan.changes.append(Change(f"disk {disk.name}", vm.drives[slot].volume, "absent"))
-                del plan.asked[disk.name]
+                _destroy(plan, disk, slot, vm)
+            plan.asked.pop(disk.name, None)
+            continue
+        if disk.name in detached:
             continue
         if slot:
             _compare(plan, disk, slot, vm)
         elif disk.name != ROOT:
-            slot = free_slot(disk.bus or "scsi", {*vm.config, *vm.options, *plan.options, vm.managed.root, SEED_SLOT})
+            slot = _new_slot(disk, vm, plan.options)
             plan.options[slot] = allocation(disk, slot)
         plan.labels[slot or vm.managed.root] = f"disk {disk.name}"
         plan.asked[disk.name] = {"storage": disk.storage, "size": disk.size}
     return plan
+
+
+def _destroy(plan: DiskPlan, disk: Disk, slot: str, vm: Vm) -> None:
+    advice = held_by_snapshots(vm, [slot])
+    kind = Kind.REFUSED if advice else Kind.LIVE
+    plan.destroy.append(slot)
+    plan.changes.append(Change(f"disk {disk.name}", vm.drives[slot].volume, "absent", kind, advice=advice))
 
 
 def _compare(plan: DiskPlan, disk: Disk, slot: str, vm: Vm) -> None:

@@ -14,6 +14,7 @@ from ..changes import Change, raise_refusals
 from ..errors import KilnError
 from ..firstboot.iso import build_iso
 from . import creating, files, identity, names, rebuilding, seeds, tasks, updating
+from .api import PASSING_LOCKS, UNLOCK_ADVICE
 from .compare import Files, changes_of, compare, is_rebuild
 from .directory import Directory, find_template, in_parallel
 from .seeds import Delivery
@@ -83,13 +84,23 @@ class Fleet:
         in_parallel(attempt, [job for job in jobs if not job.error])
 
     def _look_again(self, job: Job) -> None:
+        if job.vm:
+            self._wait_while_locked(job.vm)
         self._directory.refresh()
         job.vm = self._find(job.wanted, job.vm)
+
+    def _wait_while_locked(self, vm: Vm) -> None:
+        def is_free() -> bool | None:
+            locks = (each.config.get("lock") for each in self._directory.read_surviving([vm]))
+            return None if any(lock in PASSING_LOCKS for lock in locks) else True
+
+        what = f"a backup, snapshot or migration to unlock VM {vm.vmid}"
+        tasks.poll(self._api, what, is_free, lambda: f"; {UNLOCK_ADVICE}")
 
     def _find(self, wanted: Wanted, known: Vm | None = None) -> Vm | None:
         vms = self._directory.vms.values()
         candidates = (vm for vm in vms if identity.is_candidate(wanted, vm) or (known and vm.vmid == known.vmid))
-        return identity.pick(wanted, self._directory.read_surviving(candidates))
+        return identity.pick(wanted, self._directory.read_surviving(candidates, examine=True))
 
     def _plan(self, job: Job) -> None:
         wanted, directory = job.wanted, self._directory
@@ -121,7 +132,7 @@ class Fleet:
         with self._lock:
             if (wanted.template, node) not in self._templates:
                 found = find_template(self._directory.vms.values(), wanted.template, node)
-                self._templates[wanted.template, node] = self._directory.read(found)
+                self._templates[wanted.template, node] = self._directory.examine(found)
             return self._templates[wanted.template, node]
 
     @contextmanager
@@ -184,6 +195,7 @@ class Fleet:
         if vm is None:
             raise KilnError("it was deleted while it was being changed; run again")
         present, seed = self._files(wanted, vm), seeds.delivery(wanted, vm)
+        raise_refusals(changes_of(wanted, vm, present))  # It may have changed while a lock was waited for.
         self._upload(vm, seed, present)
         if wanted.state == "staged":
             return
@@ -209,9 +221,10 @@ class Fleet:
         wanted, vm = job.wanted, job.vm
         if vm is None:
             return
+        present = self._files(wanted, vm)
+        raise_refusals(changes_of(wanted, vm, present))
         if vm.running:
             updating.pull_plug(self._api, vm)
-        present = self._files(wanted, vm)
         for volume in present.created:
             if names.seed_generation(volume, wanted.owner, vm.vmid) is not None and not present.is_borrowed(volume):
                 files.delete(self._api, vm.node, volume)

@@ -38,6 +38,8 @@ def _ask(api: Api, vm: Vm) -> dict[str, Any]:
     console = f"Proxmox keeps no console log; watch it with `qm terminal {vm.vmid}` on {vm.node}."
     try:
         interfaces = api.get(f"{vm.path}/agent/network-get-interfaces")["result"]
+        if not isinstance(interfaces, list):
+            raise ProxmoxError(f"the guest agent answered {interfaces}")
     except ProxmoxError as error:
         return {"vmid": vm.vmid, "addresses": {}, "console": f"{error}\n{console}"}
     addresses = {

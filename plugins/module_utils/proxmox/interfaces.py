@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..changes import Change, Kind, creation, deletion
 from ..marks import Mark
 from . import properties
+from .topology import Interfaces, faults
 
 INTERFACE_OPTIONS: dict[str, dict[str, Any]] = {
     "name": {"type": "str"},
@@ -30,7 +31,7 @@ _COMMENT_PREFIX = "kiln "
 class Network:
     """A node's interfaces, with the edits that are staged but not applied."""
 
-    interfaces: Mapping[str, Mapping[str, Any]]
+    interfaces: Interfaces
     diff: str = ""
 
     def is_owned(self, name: str, owner: str) -> bool:
@@ -49,7 +50,12 @@ class Network:
             # The first edit also makes Proxmox put its own comments at the top of the file.
             if line[:1] in ("+", "-") and text and (name or not text.startswith("#")):
                 edits.setdefault(name, []).append(text)
-        return edits
+        # And it writes down the NICs that the file lacked.
+        return {name: lines for name, lines in edits.items() if not self._is_bare_nic(name, lines)}
+
+    def _is_bare_nic(self, name: str, lines: list[str]) -> bool:
+        entry = self.interfaces.get(name, {})
+        return bool(entry.get("type") == "eth" or entry.get("exists")) and lines == [f"iface {name} inet manual"]
 
     def bears_mark(self, name: str, owner: str) -> bool:
         """Whether it is the owner's, even if its removal is staged."""
@@ -65,6 +71,14 @@ class Edit:
     method: str = ""  # Empty if there is nothing to stage.
     parameters: dict[str, str] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
+
+    def applied_to(self, interfaces: Interfaces) -> Interfaces:
+        others = {name: entry for name, entry in interfaces.items() if name != self.name}
+        if self.method == "DELETE":
+            return others
+        entry = {**interfaces.get(self.name, {}), **self.parameters}
+        removed = self.parameters.get("delete", "").split(",")
+        return {**others, self.name: {key: value for key, value in entry.items() if key not in removed}}
 
 
 def _claims(comment: str, name: str, owner: str) -> bool:
@@ -87,7 +101,29 @@ def _settings(item: Mapping[str, Any]) -> dict[str, str]:
     return {key: properties.as_text(value or "") for key, value in settings.items()}
 
 
-def compare(item: Mapping[str, Any], network: Network, owner: str, in_use: Collection[str] = ()) -> Edit:
+def plan(items: Iterable[Mapping[str, Any]], network: Network, owner: str, in_use: Collection[str] = ()) -> list[Edit]:
+    """One edit for each item, in an order in which Proxmox accepts every one."""
+    edits = [_compare(item, network, owner, in_use) for item in items]
+    ordered, waiting = [edit for edit in edits if not edit.method], [edit for edit in edits if edit.method]
+    state = network.interfaces
+
+    def new_faults(edit: Edit) -> list[str]:
+        return sorted(faults(edit.applied_to(state)) - faults(state))
+
+    while ready := next((edit for edit in waiting if not new_faults(edit)), None):
+        state = ready.applied_to(state)
+        waiting.remove(ready)
+        ordered.append(ready)
+    # An interface that others rest on stays, like one that a VM uses.
+    stuck = [Edit(e.name) if e.method == "DELETE" else _refusal(e.name, new_faults(e)[0]) for e in waiting]
+    return [*ordered, *stuck]
+
+
+def _refusal(name: str, advice: str) -> Edit:
+    return Edit(name, changes=[Change(f"interface {name}", "as it is", "changed", Kind.REFUSED, advice=advice)])
+
+
+def _compare(item: Mapping[str, Any], network: Network, owner: str, in_use: Collection[str]) -> Edit:
     edit = _staged_edit(item, network, owner, in_use)
     if not edit.changes and edit.name in network.edited() and network.bears_mark(edit.name, owner):
         edit.changes.append(Change(f"interface {edit.name}", "staged", "applied"))
@@ -96,9 +132,7 @@ def compare(item: Mapping[str, Any], network: Network, owner: str, in_use: Colle
             f"someone's edits of {', '.join(others)} are pending, and would be applied too; "
             "apply or revert them under the node's System > Network"
         )
-        return Edit(
-            edit.name, changes=[Change(f"interface {edit.name}", "as it is", "changed", Kind.REFUSED, advice=advice)]
-        )
+        return _refusal(edit.name, advice)
     return edit
 
 

@@ -90,3 +90,12 @@ class Drive:
     def belongs_to(self, vmid: int) -> bool:
         """Whether Proxmox deletes the volume along with that VM."""
         return re.search(rf"[:/]vm-{vmid}-[^/]*$|:{vmid}/[^/]*$", self.volume) is not None
+
+    @property
+    def without_size(self) -> str:
+        """The option that attaches it again. Proxmox then reads the size from the volume."""
+        return join(self.volume, {**self.fields, "size": None})
+
+
+def drives(options: Mapping[str, str]) -> dict[str, Drive]:
+    return {key: Drive.parse(value) for key, value in options.items() if DRIVE_KEY.fullmatch(key)}

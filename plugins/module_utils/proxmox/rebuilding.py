@@ -46,7 +46,8 @@ def _donor(directory: Directory, ids: Ids, wanted: Wanted, vm: Vm, template: Vm)
         mark = notes.marked(wanted.owner, vmid, {"donor_for": vm.vmid}, managed)
         description = notes.write(f"Holds the next root disk of {vm.name} while that is being replaced.", mark)
         target = creating.clone_target(replace(wanted, node=vm.node), vmid, template)
-        return Request(f"{template.path}/clone", {**target, "name": _donor_name(vm), "description": description})
+        own = {"name": _donor_name(vm), "description": description, "full": not template.has_linked_clones}
+        return Request(f"{template.path}/clone", {**target, **own})
 
     return directory.read(Vm(ids.claim(request, ids.take(), pinned=False), vm.node))
 

@@ -7,8 +7,10 @@ from dataclasses import asdict
 from typing import Any
 
 from ..errors import KilnError
-from .bridges import read_network
+from . import names
+from .bridges import interfaces_in_use, read_network
 from .directory import Directory, in_parallel
+from .interfaces import Network
 from .vm import Vm
 
 
@@ -20,19 +22,36 @@ def survey(directory: Directory, options: Mapping[str, Any]) -> dict[str, Any]:
     for vm in chosen:
         if vm.node not in directory.online and options["tag"] in vm.tags:
             raise KilnError(f"VM {vm.vmid} is on the Proxmox node {vm.node}, which is offline")
-    read = directory.read_surviving(vm for vm in chosen if vm.node in directory.online)
+    read = directory.read_surviving((vm for vm in chosen if vm.node in directory.online), examine=True)
     vms = {**directory.vms, **{vm.vmid: vm for vm in read}}
     hosts = sorted({node, *(vm.node for vm in read if vm.node in scope)})
     details = in_parallel(lambda host: _describe(directory, host, read, options), hosts)
     return {
         "version": api.get("version")["version"],
         "permissions": api.get("access/permissions"),
+        "pools": [entry["poolid"] for entry in api.get("pools")],
         "nodes": directory.nodes,
         "scope": scope,
         "details": {host: details[index] for index, host in enumerate(hosts)},
         "vms": [asdict(vm) for vm in vms.values()],
         "used_ids": sorted(directory.used_ids),
+        "borrowed": _borrowed(directory, node, options["owner"], read, details[hosts.index(node)]),
     }
+
+
+def _borrowed(
+    directory: Directory, node: str, owner: str | None, vms: list[Vm], details: Mapping[str, Any]
+) -> list[str]:
+    """The owner's files and interfaces that others' VMs use. That takes reading them all, so it waits for the end."""
+    if owner is None or any(vm.is_owned_by(owner) for vm in vms):
+        return []
+    network = Network(**details["network"])
+    interfaces = {name for name in network.interfaces if network.is_owned(name, owner)}
+    files = {volume for volume in details["files"] if names.is_owned(volume, owner) and ":import/" not in volume}
+    return [
+        *sorted(interfaces and interfaces & interfaces_in_use(directory, node)),
+        *sorted(files and files & directory.attached_files(except_owner=owner)),
+    ]
 
 
 def _scope(directory: Directory, node: str, other_nodes: list[str]) -> list[str]:

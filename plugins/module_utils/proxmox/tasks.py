@@ -17,6 +17,7 @@ WRITING_TASKS = frozenset(
 )
 _ATTEMPTS = 4
 _LOG_LINES = 15
+_WARNING = "WARN: "
 _PROGRESS_SECONDS = 30
 
 
@@ -24,12 +25,13 @@ class Task(NamedTuple):
     upid: str
     node: str
     type: str
+    subject: str
     user: str
 
     @classmethod
     def parse(cls, upid: str) -> Task:
         fields = upid.split(":")
-        return cls(upid, fields[1], fields[5], fields[7])
+        return cls(upid, fields[1], fields[5], fields[6], fields[7])
 
     @property
     def path(self) -> str:
@@ -43,7 +45,11 @@ def run(api: Api, method: str, path: str, parameters: Mapping[str, object] | Non
         return None
     task = Task.parse(answer)
     status = _wait(api, task)
-    if status != "OK" and not status.startswith("WARNINGS:"):
+    if status.startswith("WARNINGS:"):
+        lines = [line.removeprefix(_WARNING) for line in _log(api, task) if line.startswith(_WARNING)]
+        for line in lines or [status]:
+            api.warn(f"Proxmox's task {task.type} {task.subject} on {task.node}: {line}")
+    elif status != "OK":
         raise failure(f"the task {task.type} on {task.node} failed: {status}{_log_tail(api, task)}")
     return task
 
@@ -95,9 +101,12 @@ def _wait(api: Api, task: Task) -> str:
     return poll(api, f"the task {task.type} on {task.node}", exit_status, lambda: _log_tail(api, task))
 
 
-def _log_tail(api: Api, task: Task) -> str:
+def _log(api: Api, task: Task) -> list[str]:
     try:
-        lines = api.get(f"{task.path}/log", limit=0)
+        return [line["t"] for line in api.get(f"{task.path}/log", limit=0)]
     except ProxmoxError:
-        return ""
-    return "".join(f"\n  | {line['t']}" for line in lines[-_LOG_LINES:])
+        return []
+
+
+def _log_tail(api: Api, task: Task) -> str:
+    return "".join(f"\n  | {line}" for line in _log(api, task)[-_LOG_LINES:])

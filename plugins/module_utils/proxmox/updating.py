@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from ..sizes import MIB
 from . import files, tasks
-from .api import Api
+from .api import Api, ProxmoxError, TransientError
 from .compare import Update
-from .properties import DRIVE_KEY
+from .properties import DRIVE_KEY, Drive
 from .vm import Vm
 
 _SHUTDOWN_SECONDS = 120
+_RESIZE_ATTEMPTS = 3
+_SLOW = re.compile("got timeout|Could not determine current size")
 
 
 def apply(api: Api, vm: Vm, update: Update) -> None:
@@ -26,9 +30,12 @@ def apply(api: Api, vm: Vm, update: Update) -> None:
 
     if update.destroy:
         write("POST", "config", {"delete": ",".join(update.destroy), "force": True})
+    stale = {}
     for slot, size in update.grow.items():
-        write("PUT", "resize", {"disk": slot, "size": f"{size // MIB}M"})
-    for options in _in_turns(update.options):
+        resize = partial(write, "PUT", "resize", {"disk": slot, "size": f"{size // MIB}M"})
+        if not _grow(api, vm, slot, size, resize):
+            stale[slot] = vm.drives[slot].without_size
+    for options in _in_turns({**stale, **update.options}):
         removed = ",".join(key for key, value in options.items() if not value) or None
         # Only a task may take longer than 30 s, as allocating can.
         method = "POST" if any(_may_allocate(key, value) for key, value in options.items()) else "PUT"
@@ -39,6 +46,30 @@ def apply(api: Api, vm: Vm, update: Update) -> None:
         files.delete(api, vm.node, volume)
     if update.start:
         _power(api, vm, "start", {}, "running")
+
+
+def _grow(api: Api, vm: Vm, slot: str, size: int, resize: Callable[[], None]) -> bool:
+    """False if the volume has that size without the config saying so, as after a resize that timed out."""
+    attempts = 0
+    while _volume_size(api, vm, vm.drives[slot]) < size:
+        attempts += 1
+        try:
+            resize()
+            return True
+        except ProxmoxError as error:
+            if isinstance(error, TransientError) or attempts == _RESIZE_ATTEMPTS or not _SLOW.search(str(error)):
+                raise
+    if vm.running:
+        api.warn(f"an unfinished resize grew {slot} of VM {vm.vmid}; its guest may see that only after a restart")
+    return False
+
+
+def _volume_size(api: Api, vm: Vm, drive: Drive) -> int:
+    try:
+        return int(api.get(f"nodes/{vm.node}/storage/{drive.storage}/content/{drive.volume}")["size"])
+    except ProxmoxError:
+        # Reading it takes Datastore.Audit, which growing it does not.
+        return drive.size
 
 
 def _in_turns(options: dict[str, str]) -> list[dict[str, str]]:

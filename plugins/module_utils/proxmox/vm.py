@@ -9,7 +9,9 @@ from typing import Any
 
 from ..marks import Mark
 from . import notes, properties
-from .properties import DRIVE_KEY, Drive
+from .properties import Drive
+
+_FORCED = 2
 
 
 @dataclass(frozen=True)
@@ -25,19 +27,26 @@ class Vm:
     tags: list[str] = field(default_factory=list)
     config: dict[str, str] = field(default_factory=dict)  # What it runs with.
     pending: dict[str, str | None] = field(default_factory=dict)  # What the next start changes, or deletes.
+    erasing: list[str] = field(default_factory=list)  # The pending deletions that also destroy their disk.
     digest: str = ""
+    # Only `Directory.examine` fills these in.
+    snapshots: dict[str, list[str]] = field(default_factory=dict)  # The volumes that each holds, by name.
+    has_linked_clones: bool = True  # Of a template.
 
     def with_config(self, entries: Iterable[Mapping[str, Any]]) -> Vm:
         """The VM with the answer of its `pending` endpoint."""
         config: dict[str, str] = {}
         pending: dict[str, str | None] = {}
+        erasing = []
         for entry in entries:
             if "value" in entry:
                 config[entry["key"]] = str(entry["value"])
             if entry.get("delete") or "pending" in entry:
                 pending[entry["key"]] = None if entry.get("delete") else str(entry["pending"])
-        digest = config.pop("digest", "")
-        return replace(self, name=config.get("name", self.name), config=config, pending=pending, digest=digest)
+            if entry.get("delete") == _FORCED:
+                erasing.append(entry["key"])
+        digest, name = config.pop("digest", ""), config.get("name", self.name)
+        return replace(self, name=name, config=config, pending=pending, erasing=erasing, digest=digest)
 
     @property
     def path(self) -> str:
@@ -50,7 +59,7 @@ class Vm:
 
     @cached_property
     def drives(self) -> dict[str, Drive]:
-        return {key: Drive.parse(value) for key, value in self.options.items() if DRIVE_KEY.fullmatch(key)}
+        return properties.drives(self.options)
 
     @cached_property
     def mark(self) -> Mark | None:

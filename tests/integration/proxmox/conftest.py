@@ -1,7 +1,9 @@
+import re
+
 import pytest
 
 from tests.lab.images import blank_image
-from tests.lab.project import Project
+from tests.lab.project import REPOSITORY, Project
 from tests.standins.proxmox import Proxmox
 
 
@@ -24,3 +26,11 @@ def project(pve, tmp_path, namespace):
     return Project(
         tmp_path, namespace, hosts, cluster_name="lab", cluster_distribution="none", vm_image=image, vm_boot_timeout=0
     )
+
+
+def documented_token(pve):
+    """The token that the `pveum` commands in the manual make."""
+    manual = (REPOSITORY / "docs/proxmox.md").read_text()
+    roles = {role: set(names.split(",")) for role, names in re.findall(r"pveum role add (\w+) --privs (\S+)", manual)}
+    grants = re.findall(r"pveum acl modify (\S+) --users kiln@pve --roles (\w+)", manual)
+    return pve.add_token("kiln@pve!kiln", {path: roles[role] for path, role in grants})

@@ -1,6 +1,5 @@
 """With guests behind the simulator: containers that the real cloud-init configures, and one real VM."""
 
-import re
 from contextlib import ExitStack
 
 import pytest
@@ -11,19 +10,13 @@ from sandbox.namespace import Namespace
 from tests.integration.k3s.cluster import container_nodes
 from tests.lab.guests import Guests
 from tests.lab.images import idle_image
-from tests.lab.project import REPOSITORY, Project
+from tests.lab.project import Project
 from tests.lab.scenario import cluster
 from tests.lab.watcher import Watcher
 from tests.standins.k3s import binary
 from tests.standins.proxmox import Proxmox
 
-
-def documented_token(pve):
-    """The token that the `pveum` commands in the manual make."""
-    manual = (REPOSITORY / "docs/proxmox.md").read_text()
-    roles = {role: set(names.split(",")) for role, names in re.findall(r"pveum role add (\w+) --privs (\S+)", manual)}
-    grants = re.findall(r"pveum acl modify (\S+) --users kiln@pve --roles (\w+)", manual)
-    return pve.add_token("kiln@pve!kiln", {path: roles[role] for path, role in grants})
+from .conftest import documented_token
 
 
 def test_the_k3s_recipe_with_nothing_but_the_documented_token(tmp_path):

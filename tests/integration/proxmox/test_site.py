@@ -14,6 +14,8 @@ from tests.lab.lan import USER, Lan
 from tests.lab.project import Project
 from tests.standins.proxmox import Proxmox, access
 
+from .conftest import documented_token
+
 WRITE = "^(POST|PUT|DELETE) "
 
 
@@ -96,6 +98,11 @@ def test_the_life_of_a_cluster(pve, project, tmp_path):
     assert (a.config["memory"], a.starts, "scsi1" in a.config, written_vmids(pve)) == ("4096", 2, False, {a.vmid})
 
     old_root = b.disk("scsi0").identity
+    pve.snapshot(b, "monday")
+    pve.requests.clear()
+    assert "the snapshot monday holds the disk" in project.run("replace", "--limit", "b", fails=True).text
+    assert (pve.writes(), b.running) == ([], True)
+    b.snapshots.clear()
     project.run("replace", "--limit", "b")
     assert (b.disk("scsi0").identity != old_root, "10.0.0.22" in pve.seed("b")["network-config"]) == (True, True)
 
@@ -107,17 +114,22 @@ def test_the_life_of_a_cluster(pve, project, tmp_path):
 
 def test_preflight_names_all_that_is_missing_before_anything_changes(pve, project):
     privileges = access.administrator(pve.major) - {"VM.Config.Memory", "Sys.Modify", "Mapping.Use"}
-    token = pve.add_token("weak@pve!t", {"/": privileges})
+    token = pve.add_token("weak@pve!t", {"/": privileges, "/pool/hidden": privileges - {"Pool.Audit"}})
     project.hosts["proxmox_hosts"]["hosts"] = {
-        "pve1": pve.host_vars("pve1", token) | {"proxmox_bridges": {"vmbr9": {}}}
+        "pve1": pve.host_vars("pve1", token) | {"proxmox_bridges": {"vmbr9": {"ports": "eno2", "mtu": 9000}}}
     }
     pve.nodes["pve1"].storage("local").content -= {"import", "snippets"}
     pve.add_template(900, "far", node="pve2")
+    pve.add_storage("san", "lvm", {"images"}, shared=True)
+    pve.add_template(901, "thick", storage="san")
+    pve.pools.add("hidden")
     pve.add_vm(300, "taken")
     vms(project).update(
         a={"vm_bridge": "vmbr7", "vm_storage": "cepf", "proxmox_seed": "snippets"},
         b={"vm_image": {"template": "gone"}, "vm_devices": {"gpu": {"pci": "gpu0"}}},
         c={"vm_image": {"template": "far"}, "vm_id": 300},
+        d={"vm_image": {"template": "thick"}, "proxmox_pool": "hidden"},
+        e={"proxmox_pool": "gone"},
         taken={"vm_image": {"volume": "local:import/mine.qcow2"}},
     )
     text = project.run(fails=True).text
@@ -132,11 +144,41 @@ def test_preflight_names_all_that_is_missing_before_anything_changes(pve, projec
         "b: vm_image: there is no template gone",
         "c: vm_image: the template far is on pve2, and cloning it to pve1 needs shared storage",
         "c: vm_id: the VMID 300 belongs to",
+        "d: vm_image: the storage of the template thick has no linked clones; set full_clone: true",
+        "the token lacks Pool.Audit on /pool/hidden",
+        "e: proxmox_pool: there is no pool gone",
+        "pve1: proxmox_bridges: interface vmbr9: as it is -> changed is refused: the MTU of vmbr9, 9000, exceeds",
         "taken: vm_name: VM 300 on pve1 is also named taken",
         "taken: vm_image: there is no local:import/mine.qcow2 on pve1",
     ):
         assert expected in text
     assert pve.writes() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("major", [9])
+def test_the_documented_token_confined_to_a_pool(pve, project):
+    token = documented_token(pve)
+    token.acl["/pool/lab"] = token.acl.pop("/vms")
+    pve.pools.add("lab")
+    project.hosts["proxmox_hosts"]["hosts"] = {"pve1": pve.host_vars("pve1", token) | {"proxmox_pool": "lab"}}
+    vms(project)["a"] = {}
+    project.run()
+    assert (pve.vm("a").pool, project.run().changed) == ("lab", 0)
+
+
+@pytest.mark.parametrize("major", [9])
+def test_a_local_seed_is_warned_of_and_what_other_vms_borrow_outlives_the_cluster(pve, project):
+    project.vars |= {"proxmox_storage": "ceph", "proxmox_bridges": {"vmbr1": {}}}
+    del project.hosts["proxmox_hosts"]["hosts"]["pve2"]
+    vms(project)["a"] = {}
+    assert "so they can neither migrate nor fail over; use nfs" in project.run().text
+    pve.add_vm(300, "theirs", net0="virtio,bridge=vmbr1")
+    image = next(path for volume, path in pve.nodes["pve1"].storage("local").files().items() if ":import/" in volume)
+    pve.faults.before("DELETE .*import/", lambda _: image.unlink())
+    text = project.run("destroy", confirm="lab").text
+    assert ("kept for other VMs: vmbr1" in text, list(pve.vms), pve.volumes()) == (True, [300], set())
+    assert "[WARNING]: Proxmox's task imgdel local on pve1: disk image" in text
 
 
 def test_mistakes_in_the_inventory(pve, project):
@@ -194,7 +236,7 @@ def test_a_pool_of_nodes_on_shared_storage_with_a_node_going_offline(pve, projec
         pool = {"groups": "vms", "count": 4, "hypervisors": {"pve1": {"first_id": 200}, "pve2": {}}}
         project.write("inventory/pools.yml", {"plugin": "kiln.cluster.pools", "pools": {"web": pool}})
         pve.workers.seconds["qmcreate"] = 0.5
-        project.run()
+        assert "neither migrate" not in project.run().text
     assert [path.rpartition("/")[2] for _, path, _ in pve.writes()].count("download-url") == 1
     assert (len(pve.vms), pve.strays()) == (8, set())
     assert 2 <= pve.workers.peak_writers["ceph"] <= 4

@@ -41,7 +41,7 @@ def test_create_change_and_remove(pve):
     ("method", "path", "edit"),
     [
         ("POST", "", {"iface": "vmbr9", "type": "bridge"}),
-        ("PUT", "/vmbr0", {"type": "bridge", "mtu": 9000}),
+        ("PUT", "/vmbr0", {"type": "bridge", "mtu": 1400}),
         ("DELETE", "/vmbr0", {}),
     ],
 )
@@ -99,3 +99,66 @@ def test_a_kill_after_each_write(pve, first, then, left):
         if not fault.fired:
             break
     assert writes == 3
+
+
+@pytest.mark.parametrize(
+    ("items", "message"),
+    [
+        ([{"name": "vmbr1", "ports": ["eno2"], "mtu": 9000}], "MTU of vmbr1, 9000, exceeds that of eno2, 1500"),
+        ([{**BRIDGE, "mtu": 9000}], "exceeds that of eno2, 1500"),
+        ([VLAN, {**BRIDGE, "mtu": 9000}], "exceeds that of eno2.20, 1500"),
+        ([{**VLAN, "mtu": 9000}], "exceeds that of eno2, 1500"),
+        ([{"name": "vmbr1", "ports": ["eno7"]}], "vmbr1 needs eno7, which Proxmox does not list"),
+        ([{"name": "vmbr1", "ports": ["eno7.20"]}], "vmbr1 needs eno7, which"),
+        ([{"name": "eno7.20"}], "eno7.20 needs eno7, which"),
+        ([{"name": "vmbr1", "ports": ["eno1"]}], "eno1 would be a port of both vmbr0 and vmbr1"),
+        ([{**VLAN, "cidr": "10.0.0.1/24"}, BRIDGE], "eno2.20 has an address"),
+    ],
+)
+def test_what_proxmox_would_refuse_is_named_before_anything_is_staged(pve, items, message):
+    with pytest.raises(KilnError, match=message):
+        converge(pve, {"name": "eno2.30"}, *items)
+    assert pve.writes() == []
+
+
+def test_edits_come_in_the_order_that_their_dependencies_need(pve):
+    pve.nodes["pve1"].interfaces["eno2"]["mtu"] = "9000"
+    stack = [{"name": "vmbr2", "ports": ["vmbr1.20"]}, {"name": "vmbr1.20"}, {"name": "vmbr1", "ports": ["eno2"]}]
+    for order, mtu in ((stack, 9000), (stack[::-1], 1400), (stack, 9000)):
+        converge(pve, *({**item, "mtu": mtu} for item in order))
+        assert {pve.nodes["pve1"].interfaces[name]["mtu"] for name in names(pve)} == {str(mtu)}
+    gone = [{"name": item["name"], "state": "absent"} for item in stack[::-1]]
+    pve.add_vm(300, "theirs", net0="virtio,bridge=vmbr2")
+    assert converge(pve, *gone) == []
+    del pve.vms[300]
+    converge(pve, *gone)
+    assert names(pve) == set()
+
+
+def test_what_was_staged_is_reverted_when_proxmox_refuses_the_rest(pve):
+    pve.faults.after("^POST ", lambda _: pve.faults.refuse("^POST ", "no"))
+    with pytest.raises(KilnError, match="500 no"):
+        converge(pve, VLAN, BRIDGE)
+    assert pve.nodes["pve1"].staged_interfaces is None
+
+
+def test_a_revert_spares_an_edit_that_someone_began_meanwhile(pve):
+    node = pve.nodes["pve1"]
+    pve.faults.after("^POST ", lambda _: node.staged_interfaces.update(vmbr9={"type": "bridge"}))
+    pve.faults.after("^POST ", lambda _: pve.faults.refuse("^POST ", "no"))
+    with pytest.raises(KilnError, match="500 no"):
+        converge(pve, VLAN, BRIDGE)
+    assert "vmbr9" in node.staged_interfaces
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_nic_that_proxmox_adds_to_the_file_is_nobodys_edit(pve, killed):
+    pve.nodes["pve1"].nics += ("eno3",)
+    bridge = {"name": "vmbr1", "ports": ["eno3"]}
+    if killed:
+        pve.faults.after(WRITE, die(pve))
+        with pytest.raises(KilnError, match="killed"):
+            converge(pve, bridge)
+        pve.faults.clear()
+    converge(pve, bridge)
+    assert names(pve) == {"eno3", "vmbr1"}

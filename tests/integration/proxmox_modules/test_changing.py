@@ -68,7 +68,7 @@ def test_taking_a_pending_change_back_needs_no_restart(vm, run):
 def test_a_disk_with_pending_options_grows_once(vm, run):
     run(web(root_disk={**ROOT, "ssd": True}))
     run(web(root_disk={**ROOT, "ssd": True, "size": "20G"}))
-    assert vm.disk("scsi0").size == 20 << 30
+    assert (vm.disk("scsi0").size, "size=20G" in vm.pending["scsi0"]) == (20 << 30, True)
 
 
 @pytest.mark.parametrize(

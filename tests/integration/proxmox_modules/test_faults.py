@@ -4,10 +4,13 @@ import itertools
 import threading
 
 import pytest
+from ansible_collections.kiln.cluster.plugins.module_utils.proxmox import files
+from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.api import Api
+from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.guests import wait_for_addresses
 
 from tests.standins.proxmox import ApiError
 
-from .conftest import IMAGE, web
+from .conftest import IMAGE, connect, validated, web
 
 WRITE = "^(POST|PUT|DELETE) "
 SNIPPETS = {"delivery": "snippets", "user_data": "#cloud-config\n"}
@@ -131,8 +134,50 @@ def test_an_edit_made_meanwhile_is_not_overwritten(pve, run):
     assert pve.vm("web").config["tags"] == "kiln;ours;theirs"
 
 
-def test_a_vm_that_is_locked_by_a_backup_is_read_but_not_changed(pve, run):
+@pytest.mark.parametrize("wanted", [web(), web(**CLONE)], ids=["create", "clone"])
+def test_a_race_for_the_vmid_lost_to_another_node(pve, run, wanted):
+    pve.add_template(900, "base")
+    pve.sync_seconds = 60
+    pve.faults.before("POST .*/(qemu|clone)$", lambda _: pve.add_vm(100, "rival", node="pve2"))
+    run(wanted)
+    assert (pve.vms[100].config, pve.vm("web").vmid) == ({"name": "rival"}, 101)
+
+
+def test_errors_keep_their_text_behind_a_reverse_proxy(pve, run):
+    pve.put_behind_proxy()
+    pve.faults.before("POST .*/qemu$", lambda _: pve.add_vm(100, "rival"))
+    busy = pve.faults.refuse("/status/start", "can't lock file 'x' - got timeout")
     run(web())
-    pve.set(pve.vm("web"), lock="backup")
+    assert (pve.vm("web").vmid, busy.fired) == (101, 1)
+
+
+@pytest.mark.parametrize("change", [{"onboot": True}, {"state": "restarted"}, {"state": "absent"}], ids=str)
+def test_a_backup_is_waited_for(pve, run, change):
+    run(web())
+    vm = pve.vm("web")
+    pve.set(vm, lock="backup")
     assert run(web()) == {}
-    assert "VM is locked (backup)" in run.error(web(onboot=True))
+    ended = pve.faults.before("/pending", lambda _: vm.config.pop("lock"), skip=12)
+    assert (run.jobs(web(**change))[0].error, ended.fired) == ("", 1)
+
+
+@pytest.mark.parametrize(("lock", "expected"), [("backup", "gave up after 1 s"), ("rollback", "locked (rollback)")])
+def test_a_lock_that_stays_ends_in_how_to_lift_it(pve, run, lock, expected):
+    run(web())
+    pve.set(pve.vm("web"), lock=lock)
+    error = run.error(web(onboot=True), task_timeout=1)
+    assert (expected in error, "qm unlock" in error) == (True, True)
+
+
+def test_the_warnings_of_a_task_are_passed_on(pve):
+    warnings = []
+    api = Api(validated(pve), warn=warnings.append)
+    files.delete(api, "pve1", "local:iso/gone.iso")
+    assert warnings == ["Proxmox's task imgdel local on pve1: disk image 'iso/gone.iso' does not exist"]
+
+
+def test_a_guest_agent_that_answers_with_an_error(pve, run):
+    run(web(agent=True), owner="me")
+    pve.vm("web").agent_addresses, pve.vm("web").agent_error = {}, "Command has been disabled"
+    guest = wait_for_addresses(connect(pve), "me", {"web": None}, 0)["web"]
+    assert (guest["addresses"], "Command has been disabled" in guest["console"]) == ({}, True)

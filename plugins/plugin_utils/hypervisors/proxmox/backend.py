@@ -65,6 +65,7 @@ class ProxmoxBackend(Backend):
             "node": node_name(hypervisor),
             "other_nodes": [node_name(other) for other in _siblings(inventory, hypervisor)],
             "tag": owner_tag(inventory.cluster.name),
+            "owner": owner,
             "names": [node.vm_name for node in inventory.nodes.values()],
             "templates": sorted({image.template for image in images if image.template}),
             "storages": sorted({hypervisor.settings["proxmox_file_storage"], *storages}),

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
-from ....module_utils.changes import Change, deletion
+from ....module_utils.changes import Change, Kind, deletion
 from ....module_utils.errors import KilnError
 from ....module_utils.proxmox import interfaces, names, seeds
 from ....module_utils.proxmox.compare import Files, changes_of
@@ -38,7 +38,7 @@ class Planner:
             "file_storage": self._settings["proxmox_file_storage"],
         }
         strangers = [vm for vm in self._view.vms if not vm.is_owned_by(request.owner)]
-        self._borrowed = {volume for vm in strangers for volume in vm.files}
+        self._borrowed = {volume for vm in strangers for volume in vm.files} | {*self._view.result["borrowed"]}
         self._plan = Plan()
 
     def plan(self) -> Plan:
@@ -114,15 +114,20 @@ class Planner:
             self._send("images", "images", {**asdict(image), "on_node": node}, self._base)
 
     def _plan_interfaces(self, step: str, items: list[dict[str, Any]]) -> None:
+        edits = {
+            edit.name: edit for edit in interfaces.plan(items, self._view.network, self._request.owner, self._borrowed)
+        }
         for item in items:
-            if changes := interfaces.compare(item, self._view.network, self._request.owner).changes:
+            if changes := edits[item["name"]].changes:
                 self._preflight.need(f"/nodes/{self._view.node}", ["Sys.Modify"])
-                self._report(changes)
+                self._report([_of_bridges(change) if change.kind is Kind.REFUSED else change for change in changes])
                 self._send(step, "interfaces", item, self._base)
 
     def _plan_leftovers(self) -> None:
         """Images, bridges, and the seeds of VMs that were deleted or migrated by hand."""
         owner, network = self._request.owner, self._view.network
+        if borrowed := self._view.result["borrowed"]:
+            self._plan.notes.append(f"{self._request.hypervisor.name}: kept for other VMs: {', '.join(borrowed)}")
         for node in self._view.result["details"]:
             ours = [vm for vm in self._view.vms if vm.node == node and vm.is_owned_by(owner)]
             going = {volume for vm in ours for volume in seeds.attached(vm, owner)}
@@ -150,3 +155,7 @@ class Planner:
             sharers = peers if any(self._view.is_shared(disk.get("storage", "")) for disk in disks) else 1
             limit = max(1, self._settings["proxmox_storage_concurrency"] // sharers)
             batch.update(storage_concurrency=limit, reserved_vmids=pinned)
+
+
+def _of_bridges(change: Change) -> Change:
+    return replace(change, field=f"proxmox_bridges: {change.field}")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ....module_utils.errors import KilnError
 from ....module_utils.proxmox import identity, names
+from ....module_utils.proxmox.creating import check_clone_kind
 from ....module_utils.proxmox.directory import find_template
 from ....module_utils.proxmox.disks import slots_by_name
 from ....module_utils.proxmox.images import Image
@@ -51,10 +53,11 @@ class Preflight:
             obstacle := identity.obstacle(wanted, self.view.vms, self.view.result["used_ids"], self.view.online)
         ):
             self.problems.add(host, *obstacle)
-        if vm and wanted.pool not in (None, vm.pool):
-            self.need(f"/pool/{wanted.pool}", ["Pool.Allocate"])
+        if wanted.pool:
+            self._check_pool(host, wanted.pool, vm)
         if wanted.seed:
             self._check_seed(wanted, node, path)
+            self._check_seed_lets_it_migrate(wanted, vm, node, wanted.seed.delivery)
         if new_root:
             self._check_source(host, wanted, node, exists=vm is not None)
         self._check_disks(host, wanted, vm, node, new_root)
@@ -73,6 +76,34 @@ class Preflight:
     def check_agent(self, wanted: Wanted, vm: Vm | None) -> None:
         path, pool = (f"/vms/{vm.vmid}", vm.pool) if vm else (f"/vms/{wanted.vmid or 'new'}", wanted.pool)
         self.need(path, ["VM.Monitor" if self.view.version < (9,) else "VM.GuestAgent.Audit"], pool)
+
+    def _check_pool(self, host: str, pool: str, vm: Vm | None) -> None:
+        path = f"/pool/{pool}"
+        if "Pool.Audit" not in self.view.privileges(path):
+            # Proxmox then hides the pool, and that a VM is in it.
+            self.need(path, ["Pool.Audit"])
+        elif pool not in self.view.result["pools"]:
+            self.problems.add(host, "proxmox_pool", f"there is no pool {pool}; create it with `pveum pool add {pool}`")
+        elif vm and vm.pool != pool:
+            self.need(path, ["Pool.Allocate"])
+
+    def _check_seed_lets_it_migrate(self, wanted: Wanted, vm: Vm | None, node: str, content: str) -> None:
+        used = {disk.storage or "" for disk in (*([wanted.root] if wanted.root else []), *wanted.disks)}
+        if wanted.template and not wanted.full_clone and vm is None:
+            with suppress(KilnError):  # `_check_source` reports a missing template.
+                template = find_template(self.view.vms, wanted.template, node)
+                used = {template.drives[slot].storage for slot in template.disk_slots}
+                used |= {disk.storage or "" for disk in wanted.disks}
+        has_peers = len(self.view.result["nodes"]) > 1
+        if has_peers and all(map(self.view.is_shared, used)) and not self.view.is_shared(wanted.file_storage):
+            storages = self.view.storages(node).items()
+            able = [name for name, entry in storages if entry.get("shared") and content in entry["content"].split(",")]
+            self.problems.warn(
+                self.hypervisor,
+                "proxmox_file_storage",
+                f"VMs with shared disks get their seeds on {wanted.file_storage}, which only {node} has, so they can "
+                f"neither migrate nor fail over; use {' or '.join(able) or f'a shared storage that takes {content}'}",
+            )
 
     def _check_seed(self, wanted: Wanted, node: str, path: str) -> None:
         delivery = wanted.seed.delivery if wanted.seed else "iso"
@@ -134,6 +165,8 @@ class Preflight:
         if template.node not in self.view.online:
             raise KilnError(f"the template {template.name} is on {template.node}, which is offline")
         self.need(f"/vms/{template.vmid}", ["VM.Clone"], template.pool)
+        if not exists:
+            check_clone_kind(wanted, template)
         used = {drive.storage for drive in template.drives.values() if drive.volume != "none"}
         if wanted.full_clone and wanted.root and wanted.root.storage and not exists:
             used.add(wanted.root.storage)
