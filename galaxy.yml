@@ -11,6 +11,7 @@ license:
 tags: [infrastructure, linux, kubernetes, libvirt, proxmox, k3s, talos]
 # The build does not read .gitignore, and state folders hold secrets.
 build_ignore:
+  - kiln-report.md
   - .kiln
   - "*/.kiln"
   - .ansible

@@ -18,6 +18,7 @@ from ..module_utils.errors import KilnError
 from .hypervisors.base import Arguments, Route
 
 if TYPE_CHECKING:
+    from .inventory.specs import Inventory
     from .run import Run
 
 
@@ -44,6 +45,21 @@ class RunStore:
 
     def save(self, run: Run) -> None:
         self._write("run", run)
+
+    def save_rejected(self, inventory: Inventory) -> None:
+        self._write("rejected", inventory)
+
+    def remains(self) -> tuple[Run | None, Inventory | None]:
+        """As much as the run got to. An inventory with mistakes may still say where the state folder is."""
+        run: Run | None = self._read("run")
+        return run, run.inventory if run else self._read("rejected")
+
+    def errors(self) -> list[str]:
+        """Of the tasks that failed so far."""
+        return self._read("errors") or []
+
+    def add_error(self, error: str) -> None:
+        self._write("errors", [*self.errors(), error])
 
     def agenda(self) -> dict[str, Any]:
         """The few plain facts by which playbooks choose their next step."""

@@ -39,6 +39,7 @@ class Survey:
     free_memory: int = 0
     arch: str = "x86_64"  # Or aarch64.
     detail: Any = field(default=None, repr=False)  # The back end's own.
+    software: str = ""  # What it runs, with versions, for a bug report.
 
 
 class Intent(StrEnum):
