@@ -62,7 +62,13 @@ options:
     type: str
     choices: [bios, uefi]
   secure_boot: &secure_boot
-    description: UEFI with Secure Boot and enrolled keys.
+    description: UEFI with Secure Boot.
+    type: bool
+  enrolled_keys: &enrolled_keys
+    description:
+      - Whether Secure Boot starts with the vendors' keys, as it does if this is left out. With V(false) the firmware is
+        in setup mode, for a guest that enrols its own.
+      - The keys live in the UEFI variables, so a VM that has Secure Boot already takes a change only with O(reset).
     type: bool
   tpm: &tpm
     description: An emulated TPM 2.0, which needs swtpm.
@@ -131,6 +137,7 @@ options:
       memory: *memory
       firmware: *firmware
       secure_boot: *secure_boot
+      enrolled_keys: *enrolled_keys
       tpm: *tpm
       display: *display
       guest_agent: *guest_agent
@@ -215,6 +222,7 @@ DOMAIN: Options = {
     "memory": {"type": "str"},
     "firmware": {"type": "str", "choices": ["bios", "uefi"]},
     "secure_boot": {"type": "bool"},
+    "enrolled_keys": {"type": "bool"},
     "tpm": {"type": "bool"},
     "display": {"type": "str", "choices": ["none", "vnc"]},
     "guest_agent": {"type": "bool"},

@@ -11,7 +11,7 @@ from ..errors import KilnError
 from ..marks import Mark
 from .domain_devices import owned
 from .domain_spec import DomainSpec
-from .domain_xml import describe, skeleton, write_spec
+from .domain_xml import describe, enrolled_keys, skeleton, write_spec
 from .host import Host
 from .xml import Element, attribute, child, parse, read_mark, write_mark
 
@@ -61,8 +61,10 @@ def compare_domain(spec: DomainSpec, found: Domain | None, host: Host, owner: st
         wanted,
         spec,
         {target.get("dev", "") for target in live.iterfind("devices/disk/target")} if live is not None else set(),
+        host.version,
     )
     changes, hot_plugs = _compare_settings(config, None if stop else live, wanted)
+    changes += _compare_keys(spec, config, wanted)
     if spec.notes is not None and spec.notes != mark.details:
         write_mark(wanted, Mark(owner, mark.subject, dict(spec.notes)))
         changes.append(Change("mark", "out of date", "current"))
@@ -86,7 +88,7 @@ def _plan_creation(spec: DomainSpec, host: Host, owner: str) -> DomainPlan:
         raise KilnError(f"the hypervisor has no QEMU for {arch}; install it")
     spec = spec.for_new_domain(arch)
     root = skeleton(spec, arch, kvm=host.accelerates(arch))
-    write_spec(root, spec, set())
+    write_spec(root, spec, set(), host.version)
     write_mark(root, Mark(owner, root.findtext("uuid", ""), dict(spec.notes or {})))
     settings, start = describe(root), spec.state == "running"
     summary = (
@@ -113,6 +115,14 @@ def _compare_settings(config: Element, live: Element | None, wanted: Element) ->
             Change(field, runs if was == will_be else was, will_be, kind, stored=needs_restart and was == will_be)
         )
     return changes, hot_plugs
+
+
+def _compare_keys(spec: DomainSpec, config: Element, wanted: Element) -> list[Change]:
+    present = enrolled_keys(config)
+    if None in (present, enrolled_keys(wanted)) or spec.enrolled_keys in (None, present):
+        return []
+    kind, advice = (Kind.LIVE, "") if spec.reset else (Kind.REBUILD, "set `reset`, which discards the UEFI variables")
+    return [Change("enrolled keys", str(present).lower(), str(spec.enrolled_keys).lower(), kind, advice=advice)]
 
 
 def _hot_plugs(new_fields: Iterable[str], live: Element, wanted: Element) -> list[str]:

@@ -55,6 +55,7 @@ class DomainSpec:
     memory: int | None = None
     firmware: str | None = None
     secure_boot: bool | None = None
+    enrolled_keys: bool | None = None
     tpm: bool | None = None
     display: str | None = None
     guest_agent: bool | None = None

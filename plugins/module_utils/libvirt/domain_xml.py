@@ -15,6 +15,7 @@ CONSOLE_FOLDER = "/var/log/libvirt/qemu"
 # A guest boots unconfigured if it does not find its own key, so it is offered both.
 _IGNITION_KEYS = ("opt/com.coreos/config", "opt/org.flatcar-linux/config")
 _AGENT = "org.qemu.guest_agent.0"
+_LOADER_TYPE_SINCE = 11_003_000
 _BUILT_IN_PORTS = 6
 _SPARE_PORTS = 4  # PCIe can hot-plug only into a port that the VM started with.
 
@@ -47,7 +48,8 @@ def skeleton(spec: DomainSpec, arch: str, *, kvm: bool) -> Element:
     )
 
 
-def write_spec(root: Element, spec: DomainSpec, busy_targets: set[str]) -> None:
+def write_spec(root: Element, spec: DomainSpec, busy_targets: set[str], version: int) -> None:
+    """`version` is libvirt's."""
     devices = child(root, "devices")
     if spec.description is not None:
         put(root, "description", tag("description", spec.description) if spec.description else None)
@@ -55,7 +57,7 @@ def write_spec(root: Element, spec: DomainSpec, busy_targets: set[str]) -> None:
         for name in ("memory", "currentMemory"):
             put(root, name, tag(name, spec.memory // KIB, unit="KiB"))
     _write_cpu(root, spec)
-    _write_firmware(root, spec)
+    _write_firmware(root, spec, version)
     if spec.ignition is not None:
         _write_ignition(root, spec.ignition)
     if spec.display is not None:
@@ -94,6 +96,13 @@ def describe(root: Element) -> dict[str, str]:
         "guest agent": str(devices.find(f"channel/target[@name='{_AGENT}']") is not None).lower(),
         **describe_devices(devices),
     }
+
+
+def enrolled_keys(config: Element) -> bool | None:
+    """None without Secure Boot. Only the stored definition tells: an older libvirt drops this from the live one."""
+    if not _firmware(config).endswith("Secure Boot"):
+        return None
+    return attribute(config, "os/firmware/feature[@name='enrolled-keys']", "enabled") != "no"
 
 
 def _is_x86(root: Element) -> bool:
@@ -144,19 +153,25 @@ def _firmware(root: Element) -> str:
     return "uefi with Secure Boot" if secure == "yes" else "uefi"
 
 
-def _write_firmware(root: Element, spec: DomainSpec) -> None:
+def _write_firmware(root: Element, spec: DomainSpec, version: int) -> None:
     present = _firmware(root)
     secure = present.endswith("Secure Boot") if spec.secure_boot is None else spec.secure_boot
     wanted = "uefi with Secure Boot" if secure else spec.firmware or present.partition(" ")[0]
-    if wanted == present:
+    keys = enrolled_keys(root)
+    enrolled = secure and (keys is not False if spec.enrolled_keys is None else spec.enrolled_keys)
+    unfit = keys not in (None, enrolled) or (wanted != "bios" and attribute(root, "os/loader", "type") == "rom")
+    if wanted == present and not (spec.reset and unfit):
         return
     boot = child(root, "os")
     boot.attrib = {} if wanted == "bios" else {"firmware": "efi"}
-    put(boot, "loader")
+    # Unless told, libvirt may pick a build for AMD SEV, which is a ROM and boots no ordinary guest,
+    flash = wanted != "bios" and _is_x86(root) and version >= _LOADER_TYPE_SINCE
+    put(boot, "loader", tag("loader", type="pflash") if flash else None)
     put(boot, "nvram")
-    # Unless told, libvirt may pick a firmware with enrolled keys, which refuses unsigned guests.
+    # or one with enrolled keys, which refuses unsigned guests.
     features = [
-        tag("feature", name=name, enabled="yes" if secure else "no") for name in ("enrolled-keys", "secure-boot")
+        tag("feature", name=name, enabled="yes" if enabled else "no")
+        for name, enabled in (("enrolled-keys", enrolled), ("secure-boot", secure))
     ]
     put(boot, "firmware", None if wanted == "bios" else tag("firmware", *features))
     put(child(root, "features"), "smm", tag("smm", state="on") if secure and _is_x86(root) else None)

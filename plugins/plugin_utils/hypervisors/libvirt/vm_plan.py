@@ -117,6 +117,8 @@ class VmPlan:
             "arch": arch,
             "memory": format_size(node.memory),
             "firmware": "uefi" if arch == "aarch64" else node.firmware,
+            # From its first boot on, the keys are the guest's own business.
+            "enrolled_keys": node.vendor_keys if self._renews or not self._domain else None,
             "ignition": ignition,
             "disks": [vars(disk) for disk in disks],
             "nics": [{key: getattr(nic, key) for key in nic_keys} for nic in node.nics],
