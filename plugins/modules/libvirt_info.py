@@ -47,7 +47,7 @@ has_pycdlib:
   returned: when libvirt answered
   type: bool
 host:
-  description: Its C(arch), whether it offers C(kvm), the C(guests) it can run, and libvirt's C(version).
+  description: Its C(arch), whether it offers C(kvm), the C(guests) it can run, its C(memory), and libvirt's C(version).
   returned: when libvirt answered
   type: dict
 free_memory:
@@ -76,6 +76,10 @@ volumes:
   type: list
 networks:
   description: Every network, with the VMs that use it.
+  returned: when libvirt answered
+  type: list
+cut_off:
+  description: The networks whose forwarded packets iptables drops. Empty for a remote O(uri), and for anyone but root.
   returned: when libvirt answered
   type: list
 domains:

@@ -105,9 +105,10 @@ networks:
   elements: dict
 """
 
+from functools import partial
+
 from ..module_utils.batch import BatchModule, Options
 from ..module_utils.libvirt.connection import IN_USE_OPTION, OWNER_OPTION, URI_OPTION, run_batch
-from ..module_utils.libvirt.host import read_routes
 from ..module_utils.libvirt.networks import plan_network
 
 HOST: Options = {"ip": {"type": "str", "required": True}, "name": {"type": "str"}, "mac": {"type": "str"}}
@@ -126,8 +127,8 @@ NETWORK: Options = {
 
 def main() -> None:
     module = BatchModule(plural="networks", resource=NETWORK, shared={**URI_OPTION, **OWNER_OPTION, **IN_USE_OPTION})
-    routes, owner, in_use = read_routes(module.params["uri"]), module.params["owner"], module.params["in_use"]
-    run_batch(module, lambda connection: lambda item: plan_network(connection, item, routes, owner, in_use))
+    uri, owner, in_use = (module.params[name] for name in ("uri", "owner", "in_use"))
+    run_batch(module, lambda connection: partial(plan_network, connection, uri, owner, in_use, module.ansible.warn))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..sizes import MIB
 from .connection import is_remote
 from .xml import parse
 
@@ -20,6 +21,7 @@ class Host:
     kvm: bool
     guests: list[str]  # The architectures that QEMU is installed for.
     version: int  # libvirt's, as 9000000 for 9.0.0.
+    memory: int | None = None  # In bytes.
 
     def accelerates(self, arch: str) -> bool:
         return self.kvm and arch == self.arch
@@ -32,7 +34,7 @@ def read_host(connection: Any, uri: str) -> Host:
     offered = capabilities.find(f"guest/arch[@name='{arch}']/domain[@type='kvm']") is not None
     capable = arch != "x86_64" or is_remote(uri) or bool(re.search(r"\b(vmx|svm)\b", _proc("cpuinfo")))
     guests = sorted({element.get("name", "") for element in capabilities.iterfind("guest/arch")})
-    return Host(arch, offered and capable, guests, connection.getLibVersion())
+    return Host(arch, offered and capable, guests, connection.getLibVersion(), connection.getInfo()[1] * MIB)
 
 
 def read_routes(uri: str) -> dict[str, str]:

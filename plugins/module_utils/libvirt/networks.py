@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ipaddress
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..batch import Step
 from ..changes import deletion
 from ..errors import KilnError
 from .connection import libvirt, still_needed
+from .firewall import CUT_OFF, cut_off
+from .host import read_routes
 from .network_xml import Network, NetworkPlan, NetworkSpec, compare_network
 from .storage import definitions
 from .xml import Element, attribute, parse, render, tag
@@ -41,7 +43,9 @@ def _read_network(network: Any, sources: Mapping[str, list[set[tuple[str, str]]]
     )
 
 
-def plan_network(connection: Any, item: dict[str, Any], routes: Mapping[str, str], owner: str, in_use: str) -> Step:
+def plan_network(
+    connection: Any, uri: str, owner: str, in_use: str, warn: Callable[[str], None], item: dict[str, Any]
+) -> Step:
     networks = read_networks(connection)
     if item["state"] == "absent":
         return _plan_deletion(connection, networks[item["name"]], owner, in_use) if item["name"] in networks else Step()
@@ -55,13 +59,18 @@ def plan_network(connection: Any, item: dict[str, Any], routes: Mapping[str, str
     try:
         if ipaddress.ip_address(spec.router) not in ipaddress.ip_network(spec.cidr):
             raise KilnError(f"the gateway {spec.router} is outside {spec.cidr}")
-        plan = compare_network(spec, networks, routes, owner)
+        plan = compare_network(spec, networks, read_routes(uri), owner)
     except ValueError as error:
         raise KilnError(str(error)) from None
-    return Step(plan.changes, lambda: _apply(connection, plan), {"gateway": spec.router, "domain": spec.dns_domain})
+
+    def apply() -> None:
+        if cut_off(uri, [_read_network(_apply(connection, plan), {})]):
+            warn(f"network {item['name']}: {CUT_OFF}")
+
+    return Step(plan.changes, apply, {"gateway": spec.router, "domain": spec.dns_domain})
 
 
-def _apply(connection: Any, plan: NetworkPlan) -> None:
+def _apply(connection: Any, plan: NetworkPlan) -> Any:
     network = connection.networkDefineXML(render(plan.definition))
     if network.isActive() and plan.restart:
         network.destroy()
@@ -79,6 +88,7 @@ def _apply(connection: Any, plan: NetworkPlan) -> None:
     else:
         network.create()
     network.setAutostart(True)
+    return network
 
 
 def _update(network: Any, command: int, entries: Iterable[tuple[str, Element]]) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from ..errors import KilnError
 from .connection import connect, is_remote, libvirt
 from .domains import read_domain
+from .firewall import cut_off
 from .host import available_memory, read_host, read_routes
 from .networks import read_networks
 from .pools import describe_pool
@@ -24,12 +25,19 @@ def survey(uri: str, pools_to_refresh: Collection[str]) -> dict[str, Any]:
     try:
         connection = connect(uri)
     except KilnError as error:
-        # Without libvirt's configuration folder, there can be no VMs.
-        return {"answered": False, "reason": str(error), "installed": is_remote(uri) or os.path.isdir("/etc/libvirt")}
+        return {"answered": False, "reason": str(error), "installed": _may_have_vms(uri)}
     try:
         return {"answered": True, "has_pycdlib": bool(find_spec("pycdlib")), **_read(connection, uri, pools_to_refresh)}
     except libvirt.libvirtError as error:
         return {"answered": False, "reason": str(error), "installed": True}
+
+
+def _may_have_vms(uri: str) -> bool:
+    """Client packages alone make /etc/libvirt. These folders come with the daemon, and outlast it while VMs do."""
+    if is_remote(uri) or "socket=" in uri:
+        return True
+    hidden = os.path.isdir("/etc/libvirt") and not os.access("/etc/libvirt", os.X_OK)
+    return hidden or os.path.isdir("/etc/libvirt/qemu") or os.path.isdir("/run/libvirt")
 
 
 def _read(connection: Any, uri: str, pools_to_refresh: Collection[str]) -> dict[str, Any]:
@@ -60,6 +68,7 @@ def _read(connection: Any, uri: str, pools_to_refresh: Collection[str]) -> dict[
             if pool.name in pools_to_refresh:
                 refresh(handle)
             volumes += list_volumes(handle)
+    networks = read_networks(connection, definitions).values()
     return {
         "host": asdict(read_host(connection, uri)),
         "free_memory": available_memory(connection),
@@ -68,6 +77,7 @@ def _read(connection: Any, uri: str, pools_to_refresh: Collection[str]) -> dict[
         "pools": [asdict(pool) for pool in pools],
         "inactive": [pool.name for pool in pools if pool.name in pools_to_refresh and not pool.active],
         "volumes": [vars(volume) for volume in volumes],
-        "networks": [asdict(network) for network in read_networks(connection, definitions).values()],
+        "networks": [asdict(network) for network in networks],
+        "cut_off": cut_off(uri, networks),
         "domains": domains,
     }

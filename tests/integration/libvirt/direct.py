@@ -8,7 +8,6 @@ from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnErr
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.base import Intent
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.libvirt.backend import BACKEND
 from ansible_collections.kiln.cluster.plugins.plugin_utils.in_process import call_main
-from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.identity import load_secrets, owner_of
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.planner import plan_destroy, plan_machines
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.provenance import Record
@@ -46,6 +45,7 @@ class Planned:
     run: Run
     batches: dict
     changes: dict
+    warnings: str
 
     def of(self, name):
         """The kind of each change, by field."""
@@ -89,11 +89,9 @@ class Cluster:
         )
         run.surveys["local"] = BACKEND.read_survey(inventory, owner_of(run), local, {"survey": survey})
         plan = (
-            plan_destroy(run, Problems())
-            if intent == "destroy"
-            else plan_machines(run, Intent(intent), names, Problems())
+            plan_destroy(run, problems) if intent == "destroy" else plan_machines(run, Intent(intent), names, problems)
         )
-        return Planned(run, plan.batches.get("local", {}), plan.changes)
+        return Planned(run, plan.batches.get("local", {}), plan.changes, "\n".join(problems.warnings))
 
     def apply(self, *arguments, until=None, **extra):
         """Plan and apply; with `until`, stop before that step as if killed."""

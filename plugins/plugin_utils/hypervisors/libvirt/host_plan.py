@@ -11,10 +11,12 @@ from urllib.request import getproxies_environment
 from ....module_utils.changes import Change, creation
 from ....module_utils.errors import KilnError
 from ....module_utils.images.source import printable
+from ....module_utils.libvirt.firewall import CUT_OFF
 from ....module_utils.libvirt.network_xml import NetworkSpec, compare_network
 from ....module_utils.libvirt.pools import compare_pool, default_path
 from ....module_utils.libvirt.storage import FILE_POOLS
 from ....module_utils.serialise import without_none
+from ....module_utils.sizes import GIB
 from ...inventory.nodes import nic_variable
 from ...inventory.problems import Problems, suggest
 from ...inventory.specs import HypervisorSpec, Inventory, NodeSpec
@@ -82,6 +84,7 @@ class HostPlan:
         if not request.destroy and (request.shared or readdresses):
             self._plan_pool()
             self._plan_networks()
+            self._check_host()
         self._plan_images()
         self._changes += Leftovers(request, work).plan()
         shared = {
@@ -148,6 +151,18 @@ class HostPlan:
                 option, message = "vlan", f"libvirt on {self._name} is older than 11; set libvirt_vlan_tagging: guest"
             if message:
                 self._problems.add(node.name, nic_variable(node, nic, option), message)
+
+    def _check_host(self) -> None:
+        running = [node for node in self._request.residents if node.state == "running"]
+        wanted, present = sum(node.memory for node in running), self._observed.host.memory
+        if present and wanted > present:
+            sizes = f"its VMs have {wanted / GIB:.1f}G in all, and it has {present / GIB:.1f}G"
+            advice = "so the kernel may kill a busy VM; lower vm_memory, or add a hypervisor"
+            self._problems.warn(self._name, "vm_memory", f"{sizes}, {advice}")
+        used = {nic.network for node in running for nic in node.nics}
+        for name in self._observed.cut_off:
+            if name in used:
+                self._problems.warn(self._name, f"network {name}", CUT_OFF)
 
     def _plan_pool(self) -> None:
         name, path = self._work.pool, self._settings["libvirt_pool_path"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -30,6 +30,7 @@ class Observed:
     interfaces: list[str] | None = None
     pools: Mapping[str, Pool] = field(default_factory=dict)
     networks: Mapping[str, Network] = field(default_factory=dict)
+    cut_off: Sequence[str] = ()  # The networks whose traffic the host's firewall drops.
     volumes: Mapping[str, Volume] = field(default_factory=dict)  # By path.
     files: Mapping[str, list[str]] = field(default_factory=dict)  # What each domain uses, by its name.
 
@@ -59,6 +60,7 @@ def read_survey(result: Mapping[str, Any], cluster: str, owner: str | None, hype
         interfaces=result["interfaces"],
         pools={pool["name"]: Pool(**pool) for pool in result["pools"]},
         networks={network["name"]: Network(**network) for network in result["networks"]},
+        cut_off=result["cut_off"],
         volumes={volume["path"]: Volume(**volume) for volume in result["volumes"]},
         files={domain["name"]: domain["files"] for domain in result["domains"]},
     )
