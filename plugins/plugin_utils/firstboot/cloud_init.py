@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from email.mime.multipart import MIMEMultipart
 from email.mime.text import MIMEText
@@ -22,6 +23,7 @@ _PART_TYPES = {
     "#include": "x-include-url",
     "## template: jinja": "jinja2",
 }
+_UBUNTU = re.compile("ubuntu|cloudimg", re.IGNORECASE)
 
 
 def read_layers(documents: Sequence[Document]) -> list[dict[str, Any] | str]:
@@ -39,15 +41,17 @@ def user_data(node: NodeSpec, login: Login) -> str:
     return _multipart(text, parts) if parts else text
 
 
-def network_config(nics: Sequence[NicSpec]) -> str:
+def network_config(node: NodeSpec) -> str:
+    # Only netplan finds a VLAN's link without its real name, so elsewhere the link is renamed. On Ubuntu, which always
+    # has netplan, that would fail: its initramfs may have brought the link up.
+    rename = not _UBUNTU.search(node.image.name or node.image.written)
     ethernets: dict[str, Any] = {}
     vlans: dict[str, Any] = {}
-    for nic in nics:
+    for nic in node.nics:
         match = {"match": {"macaddress": nic.mac}}
         if nic.guest_vlan:
-            # Renderers other than netplan find a VLAN's link only by the interface's real name.
             trunk = nic.vlan_interface.replace(f"vlan{nic.guest_vlan}", "trunk")
-            ethernets[trunk] = {**match, "set-name": trunk, "dhcp4": False, "accept-ra": False}
+            ethernets[trunk] = {**match, **({"set-name": trunk} if rename else {}), "dhcp4": False, "accept-ra": False}
             vlans[nic.vlan_interface] = {"id": nic.guest_vlan, "link": trunk, **_addressing(nic)}
         else:
             ethernets[nic.name] = {**match, **_addressing(nic)}

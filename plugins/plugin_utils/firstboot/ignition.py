@@ -19,6 +19,8 @@ from .login import Login
 from .network_files import network_files
 
 _OLDEST_VERSION = (3, 3, 0)
+_AUTOLOGIN = "flatcar.autologin"
+_NO_REBOOTS = "[Service]\nEnvironment=REBOOT_STRATEGY=off\n"
 _SECTIONS = {"ignition", "kernelArguments", "passwd", "storage", "systemd"}
 # Ignition refuses two entries with one key in these lists.
 _KEYED_LISTS = (("storage", "files", "path"), ("storage", "links", "path"), ("storage", "directories", "path"),
@@ -42,13 +44,26 @@ def read_layers(documents: Sequence[Document]) -> list[dict[str, Any]]:
 def ignition(node: NodeSpec, login: Login) -> str:
     layers = read_layers(node.ignition)
     version = ".".join(map(str, max([_OLDEST_VERSION, *map(_version, layers)])))
-    config: dict[str, Any] = reduce(
-        merge, [*layers, {"ignition": {"version": version}, **_essentials(node, login)}], {}
-    )
+    theirs: dict[str, Any] = reduce(merge, layers, {})
+    essentials = {"ignition": {"version": version}, **_essentials(node, login)}
+    config: dict[str, Any] = merge(merge(_preferences(theirs), theirs), essentials)
     for section, name, key in _KEYED_LISTS:
         if name in config.get(section, ()):
             config[section] = {**config[section], name: _folded(config[section][name], key)}
     return json.dumps(config, separators=(",", ":"), default=str)
+
+
+def _preferences(theirs: dict[str, Any]) -> dict[str, Any]:
+    """Defaults for Flatcar that the user's own config may override. They do nothing on Fedora CoreOS."""
+    # Left alone, every node reboots after an update, at about the same time. update.conf beats this setting.
+    reboots = _file("/etc/systemd/system/locksmithd.service.d/00-kiln.conf", 0o644, _NO_REBOOTS)
+    # Its image for QEMU gives a shell on every console, and VNC is open to all the users of the host.
+    mentioned = (word for words in theirs.get("kernelArguments", {}).values() for word in words or ())
+    decided = any(str(word).startswith(_AUTOLOGIN) for word in mentioned)
+    return {
+        "storage": {"files": [reboots]},
+        **({} if decided else {"kernelArguments": {"shouldNotExist": [_AUTOLOGIN]}}),
+    }
 
 
 def _essentials(node: NodeSpec, login: Login) -> dict[str, Any]:

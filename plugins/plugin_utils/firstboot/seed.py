@@ -49,5 +49,5 @@ def render_seed(node: NodeSpec, secrets: Secrets, meta: Mapping[str, str]) -> di
     return {
         "user-data": cloud_init.user_data(node, login),
         "meta-data": dump_yaml(dict(meta)),
-        "network-config": cloud_init.network_config(node.nics),
+        "network-config": cloud_init.network_config(node),
     }

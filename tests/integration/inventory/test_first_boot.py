@@ -1,5 +1,6 @@
 """First-boot documents, read by the real cloud-init and Ignition."""
 
+import base64
 import json
 import shlex
 import subprocess
@@ -110,6 +111,30 @@ def test_cloud_init_renders_the_network_config(tmp_path):
         "MTU=1400",
     ):
         assert line in rendered
+
+
+@pytest.mark.parametrize("image", ["ubuntu-26.04", "https://mirror.invalid/resolute-server-cloudimg-amd64.img"])
+def test_on_ubuntu_a_vlans_link_keeps_its_name(image):
+    config = yaml.safe_load(seed(vm_image=image, **NICS)["network-config"])
+    (vlan,) = config["vlans"].values()
+    assert config["ethernets"][vlan["link"]]["match"] == {"macaddress": "52:54:00:00:ab:cd"}
+    assert "set-name" not in config["ethernets"][vlan["link"]]
+
+
+@pytest.mark.parametrize(
+    "theirs", [None, {"shouldExist": ["flatcar.autologin=ttyS0"]}, {"shouldNotExist": ["flatcar.autologin"]}]
+)
+def test_flatcar_opens_no_shell_on_its_consoles_unless_asked(theirs):
+    text = seed(vm_image="flatcar-stable", vm_ignition={"kernelArguments": theirs or {}})["ignition"]
+    assert tool("ignition-validate", "-", stdin=text) == ""
+    assert json.loads(text)["kernelArguments"] == (theirs or {"shouldNotExist": ["flatcar.autologin"]})
+
+
+def test_flatcar_leaves_its_reboots_to_the_user_and_update_conf_too():
+    files = {file["path"]: file for file in json.loads(seed(vm_image="flatcar-stable")["ignition"])["storage"]["files"]}
+    source = files["/etc/systemd/system/locksmithd.service.d/00-kiln.conf"]["contents"]["source"]
+    assert base64.b64decode(source.partition(",")[2]) == b"[Service]\nEnvironment=REBOOT_STRATEGY=off\n"
+    assert "/etc/flatcar/update.conf" not in files
 
 
 def test_ignition_is_valid_with_the_users_own_merged_in():

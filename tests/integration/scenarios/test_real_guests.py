@@ -26,13 +26,16 @@ def project(tmp_path_factory, hypervisor):
     for number, host in enumerate(hosts["vms"]["hosts"].values(), start=11):
         host["vm_ip6"] = f"fd00:153::{number}"
         host["vm_nics"] = {"tagged": {"bridge": "trunk", "vlan": 20, "mtu": 1400, "ip": f"10.20.0.{number}/24"}}
+    # Under this name, Kiln leaves a VLAN's link to netplan.
+    image = tmp_path_factory.mktemp("image") / "as-ubuntu.qcow2"
+    image.symlink_to(guest_image())
     project = Project(
         tmp_path_factory.mktemp("real"),
         hypervisor,
         hosts,
         cluster_name="real",
         cluster_distribution="none",
-        vm_image={"url": guest_image()},
+        vm_image={"url": image},
         vm_cpus=1,
         vm_boot_timeout=1100,
         vm_memory="512M",
