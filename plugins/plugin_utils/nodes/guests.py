@@ -10,9 +10,13 @@ from ..hypervisors.base import Arguments
 from ..inventory.specs import NodeSpec
 from ..registry import backends
 from ..run import Machine, Run
+from .doubts import doubts_of
 
 
 def address_batches(run: Run, *, wait: bool) -> dict[str, dict[str, Arguments]]:
+    doubted = [run.machines[name] for name in sorted(doubts_of(run).names)]
+    if doubted:
+        return {name: _batch(run, name, ms, wait=0, console=False) for name, ms in _by_hypervisor(doubted).items()}
     unknown = [machine for machine in run.machines.values() if machine.running and machine.address is None]
     batches = {}
     for name, machines in _by_hypervisor(unknown).items():
@@ -37,7 +41,8 @@ def learn(run: Run, guests: Mapping[str, Arguments]) -> None:
         if (guest := guests.get(machine.vm_name)) and machine.built:
             seen = map(ip_address, guest.get("addresses", {}).get(machine.built.lifeline.mac, ()))
             usable = sorted((ip for ip in seen if not ip.is_link_local), key=lambda ip: ip.version)
-            machine.address = machine.address or (str(usable[0]) if usable else None)
+            if usable and (machine.address is None or machine.name in doubts_of(run).names):
+                machine.address = str(usable[0])
             machine.console = guest.get("console") or machine.console
 
 

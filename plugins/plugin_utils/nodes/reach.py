@@ -12,8 +12,9 @@ from ...module_utils.errors import KilnError
 from ..action import warn
 from ..firstboot.login import KEY_TAG, Login
 from ..run import Machine, Run
+from .doubts import doubts_of
 from .ssh import Ssh
-from .waiting import NotYet, for_each, wait_for
+from .waiting import GaveUp, NotYet, for_each, wait_for
 
 _STILL_BOOTING = 75
 _CHANGES = {
@@ -23,7 +24,13 @@ _CHANGES = {
 
 
 def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> dict[str, list[Change]]:
-    """Set each machine's `reached`, and its `error` if it was awaited. Gives the changes to their logins."""
+    """Set each machine's `reached`, and its `error` if it was awaited. Gives the changes to their logins.
+
+    Those whose address should be looked up again end in the run's `Doubts`. The next call takes only them.
+    """
+    doubts = doubts_of(run)
+    machines = [machine for machine in machines if machine.name in doubts.names or not doubts.names]
+    doubted = set()
     ssh = Ssh(run)
     script = Path(__file__).with_name("login.sh").read_text()
 
@@ -54,10 +61,16 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
         if machine.address is None:
             raise KilnError("no DHCP lease, guest agent or ARP entry gave its address; set vm_ip, or install the agent")
         ssh.disconnect(machine)
-        timeout = machine.spec.boot_timeout if wait else 0
-        return wait_for(f"SSH at {machine.address}", probe, timeout=timeout)
+        limit = machine.spec.boot_timeout if wait else 0
+        try:
+            return wait_for(f"SSH at {machine.address}", probe, timeout=doubts.timeout(machine, limit))
+        except GaveUp as error:
+            if wait and doubts.is_worth_another_look(machine, limit):
+                doubted.add(machine.name)
+            raise GaveUp(error.stage, limit, error.last) from None
 
     words, errors = for_each("first boot and SSH", machines, log_in)
+    run.memo["doubts"] = replace(doubts, names=doubted)
     for machine in machines:
         machine.reached = machine.name in words
         machine.error = errors.get(machine.name, "") if wait else ""

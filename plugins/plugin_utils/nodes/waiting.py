@@ -24,6 +24,15 @@ class NotYet(KilnError):
     """Raised by a probe that may succeed later."""
 
 
+class GaveUp(KilnError):
+    """A wait reached its deadline."""
+
+    def __init__(self, stage: str, seconds: float, last: NotYet) -> None:
+        super().__init__(f"gave up waiting for {stage} after {seconds:.0f} s; last error: {last}")
+        self.stage = stage
+        self.last = last
+
+
 def wait_for(stage: str, probe: Callable[[], T], *, timeout: float, interval: float = 1.0) -> T:
     """Call `probe` until it stops raising NotYet. Within `for_each`, progress is left to that."""
     started = shown = time.monotonic()
@@ -33,7 +42,7 @@ def wait_for(stage: str, probe: Callable[[], T], *, timeout: float, interval: fl
         except NotYet as error:
             now = time.monotonic()
             if now - started >= timeout:
-                raise KilnError(f"gave up waiting for {stage} after {timeout:.0f} s; last error: {error}") from None
+                raise GaveUp(stage, timeout, error) from None
             if now - shown >= _PROGRESS_EVERY and not threading.current_thread().name.startswith("kiln-node"):
                 say(f"  waiting for {stage} ({now - started:.0f} of {timeout:.0f} s): {error}")
                 shown = now

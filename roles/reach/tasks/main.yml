@@ -4,11 +4,8 @@
   vars: {reach_question: addresses}
   when: lookup('kiln.cluster.agenda', 'addresses_wanted')
 
-- name: Log in to the nodes
-  kiln.cluster.reach:
-    names: "{{ reach_names | default([]) }}"
-    wait: "{{ reach_wait | default(true) }}"
-  run_once: true
+- name: Log in
+  ansible.builtin.import_tasks: log_in.yml
 
 - name: Stop if a node that was asked for by name is silent
   ansible.builtin.include_tasks: ask.yml
