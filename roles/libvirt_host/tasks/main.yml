@@ -11,13 +11,13 @@
 
     - name: Enable EPEL
       kiln.cluster.batch:
-        module: ansible.builtin.package
+        module: ansible.builtin.command
       loop: "{{ query('kiln.cluster.work', 'libvirt', 'repositories') }}"
       loop_control: {label: "{{ item.hypervisor }}"}
 
     - name: Install libvirt, QEMU and firmware
       kiln.cluster.batch:
-        module: ansible.builtin.package
+        module: ansible.builtin.command
       loop: "{{ query('kiln.cluster.work', 'libvirt', 'packages') }}"
       loop_control: {label: "{{ item.hypervisor }}"}
 

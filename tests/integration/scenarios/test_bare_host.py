@@ -1,48 +1,19 @@
 """A Debian machine with no libvirt becomes a hypervisor. It is a container, and apt installs from a local folder."""
 
-import hashlib
 import json
 from functools import partial
 
 import pytest
-from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.libvirt.host_setup import package_arguments
-from sandbox.cache import cached
-from sandbox.commands import run
-from sandbox.guest_tree import guest_tree
 
 from tests.lab.containers import Container
 from tests.lab.guests import Guests, Machine, Nic
 from tests.lab.lan import USER, Lan
+from tests.lab.mirror import apt_repository
 from tests.lab.project import Project
 
 pytestmark = pytest.mark.slow
 
 ADDRESS, MAC = "192.168.10.2", "52:54:00:00:00:02"
-# Ansible's apt module installs its own library.
-PACKAGES = ("python3-apt", *package_arguments({"ansible_os_family": "Debian"})["name"])
-
-
-def download_packages(folder):
-    """Make an apt repository of what the guest tree lacks, from the tree's own sources."""
-    for path in ("state/lists/partial", "archives/partial"):
-        (folder / path).mkdir(parents=True)
-    settings = {
-        "Dir::Etc::SourceList": guest_tree() / "etc/apt/sources.list",
-        "Dir::Etc::SourceParts": "-",
-        "Dir::Etc::TrustedParts": guest_tree() / "etc/apt/trusted.gpg.d",
-        "Dir::State": folder / "state",
-        "Dir::State::Status": guest_tree() / "var/lib/dpkg/status",
-        "Dir::Cache": folder,
-    }
-    apt = ("apt-get", "--yes", "--no-install-recommends", *(f"-o{key}={value}" for key, value in settings.items()))
-    run(*apt, "update")
-    run(*apt, "install", "--download-only", *PACKAGES)
-    with (folder / "archives/Packages").open("w") as index:
-        for number, package in enumerate(list(folder.glob("archives/*.deb"))):
-            content = package.rename(package.with_name(f"{number}.deb")).read_bytes()
-            index.write(run("dpkg-deb", "--field", package.with_name(f"{number}.deb")))
-            index.write(f"Filename: {number}.deb\nSize: {len(content)}\n")
-            index.write(f"SHA256: {hashlib.sha256(content).hexdigest()}\n\n")
 
 
 def bare_machine(lan):
@@ -62,12 +33,11 @@ def bare_machine(lan):
 
 
 def test_libvirt_is_installed_and_survives_a_reboot(tmp_path, idle_image):
-    repository = cached("libvirt-packages", (guest_tree(), PACKAGES), download_packages) / "archives"
     hosts = {
         "libvirt_hosts": {"hosts": {"kvm": {"ansible_host": ADDRESS, "ansible_user": USER}}},
         "vms": {"hosts": {"one": {}}},
     }
-    with Lan() as lan, Guests(partial(Container, binds={repository: "/mnt"})) as guests:
+    with Lan() as lan, Guests(partial(Container, binds={apt_repository(): "/mnt"})) as guests:
         guests.start(bare_machine(lan))
         host = guests["kvm"].wait_until_booted()
         lan.trust(ADDRESS, host.run("cat /etc/ssh/ssh_host_ed25519_key.pub"))
@@ -84,6 +54,7 @@ def test_libvirt_is_installed_and_survives_a_reboot(tmp_path, idle_image):
             libvirt_networks={"bare": {"cidr": "192.168.156.0/24"}},
         )
 
+        host.run("mkdir /etc/libvirt")  # Client packages alone make it.
         assert "one: VM: absent ->" in project.run("site", "--check").output
         assert host.attempt("command -v libvirtd").returncode != 0
 

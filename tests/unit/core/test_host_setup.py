@@ -19,7 +19,6 @@ def steps(survey, distribution="Debian", family="Debian", version="12", **variab
         "ansible_os_family": family,
         "ansible_distribution_major_version": version,
         "ansible_architecture": "x86_64",
-        "ansible_pkg_mgr": "dnf",
         "ansible_service_mgr": "systemd",
     }
     batches = BACKEND.survey_batches(inventory, None, inventory.hypervisors["local"])
@@ -56,9 +55,9 @@ def test_a_host_that_is_not_ours_to_manage_gets_no_packages_and_no_sudo(variable
 )
 def test_each_family_gets_its_own_packages_and_units(host, firmware, unit, epel):
     due = steps(SILENT, *host)
-    assert firmware in due["packages"]["name"]
+    assert firmware in due["packages"]["argv"]
     assert due["services"]["argv"][:3] == ["systemctl", "enable", "--now"] and unit in due["services"]["argv"]
-    assert ("repositories" in due) == epel
+    assert ("repositories" in due) == ("--enablerepo=crb" in due["packages"]["argv"]) == epel
 
 
 def test_another_distribution_is_told_what_to_install():

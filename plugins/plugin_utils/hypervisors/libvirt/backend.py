@@ -15,7 +15,7 @@ from ...inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec
 from ..base import Arguments, Backend, Plan, Request, Route, Survey
 from .fitting import check_networks, fit_node
 from .host_plan import HostPlan, pool_of
-from .host_setup import needs_epel, package_arguments, service_arguments
+from .host_setup import install_arguments, needs_epel, package_names, service_arguments
 from .images import STAGED
 from .observed import Observed, read_survey
 from .variables import VARIABLES
@@ -51,7 +51,7 @@ class Libvirt(Backend):
             on_controller=is_remote(hypervisor.settings["libvirt_uri"]),
             become=_manages(hypervisor) and (step in _ROOT_STEPS or not (hypervisor.local and _in_libvirt_group())),
             changes_host=step in _SETUP_STEPS,
-            libraries=("apt", "libvirt") if step in ("repositories", "packages") else ("libvirt", "pycdlib"),
+            libraries=("libvirt", "pycdlib"),
         )
 
     def survey_batches(
@@ -63,7 +63,7 @@ class Libvirt(Backend):
         pool = {"uri": survey["uri"], "owner": owner}
         batches: dict[str, Arguments] = {"survey": survey, **({"pool": pool} if owner else {}), "survey again": survey}
         if _manages(hypervisor):
-            facts = {"gather_subset": ["!all", "!min", "distribution", "pkg_mgr", "service_mgr", "platform"]}
+            facts = {"gather_subset": ["!all", "!min", "distribution", "service_mgr", "platform"]}
             batches |= {"facts": facts, "repositories": {}, "packages": {}, "services": {}}
         return batches
 
@@ -84,7 +84,8 @@ class Libvirt(Backend):
 
     def finalise(self, step: str, arguments: Arguments, results: Mapping[str, Arguments]) -> Arguments:
         if step in ("repositories", "packages"):
-            return package_arguments(results["facts"]["ansible_facts"], repositories=step == "repositories")
+            facts = results["facts"]["ansible_facts"]
+            return install_arguments(facts, package_names(facts) if step == "packages" else ["epel-release"])
         if step == "services":
             return service_arguments(results["facts"]["ansible_facts"])
         if step == "pool":
