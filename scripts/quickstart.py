@@ -12,10 +12,15 @@ import shlex
 import shutil
 import subprocess
 import sys
-import urllib.request
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import yaml
+from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
+from ansible_collections.kiln.cluster.plugins.module_utils.images.catalogue import CATALOGUE
+from ansible_collections.kiln.cluster.plugins.module_utils.images.fetch import download
+from ansible_collections.kiln.cluster.plugins.module_utils.images.source import Transport, is_url, read_chunks
 from sandbox.cache import CACHE
 from sandbox.commands import SandboxError, Word
 from sandbox.guest_disk import guest_image
@@ -26,6 +31,7 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 PROGRAMS = Path(sys.executable).parent
 # The sandbox's cluster is not the one on this machine's libvirt, so it has secrets of its own.
 SANDBOX_STATE = REPOSITORY / "inventory/.kiln/sandbox"
+SYSTEMD = Path("/run/systemd/system")
 K3S_RELEASE = "https://github.com/k3s-io/k3s/releases/latest/download"
 K3S_SKIPPED = """\
 Kubernetes was SKIPPED: there is no k3s binary here, and none could be downloaded.
@@ -64,35 +70,43 @@ def main() -> int:
         return on_this_machine(options)
     if options.destroy:
         return sandbox.destroy()
-    become_root()
-    say(f"Using a private libvirt in its own network namespace, because {reason}.")
+    if os.geteuid() != 0:
+        print(f"\nA sandbox is needed, because {reason}")
+        # The choice must not be made again: it could come out differently.
+        become_root("--sandbox")
+    say(f"Using a private libvirt in its own network namespace, because {reason}")
     return sandbox.build(options)
 
 
 def why_sandbox(options: argparse.Namespace, sandbox: Sandbox) -> str | None:
     if options.sandbox or options.offline:
-        return f"of --{'sandbox' if options.sandbox else 'offline'}"
+        return f"of --{'sandbox' if options.sandbox else 'offline'}."
     if sandbox.hypervisor.folder.exists():
-        return "an earlier run did"
-    if not Path("/run/systemd/system").is_dir():
-        return "this machine has no service manager"
-    if not options.destroy and not answers("https://cloud.debian.org/images/cloud/"):
-        return "this machine does not reach the internet"
+        return "an earlier run did. To choose anew: scripts/quickstart --destroy"
+    if not SYSTEMD.is_dir():
+        return "this machine has no service manager."
+    # A cluster that is on this machine already has its image, and must not be doubled by an outage.
+    built = (REPOSITORY / "inventory/.kiln" / inventory_variable("cluster_name")).exists()
+    if not options.destroy and not built and (failure := image_failure()):
+        return f"the image is out of reach.\n{failure}"
     return None
 
 
 def on_this_machine(options: argparse.Namespace) -> int:
     command: list[Word] = [PROGRAMS / "ansible-playbook"]
     if options.destroy:
-        name = yaml.safe_load((REPOSITORY / "inventory/group_vars/all.yml").read_text())["cluster_name"]
+        name = inventory_variable("cluster_name")
         command += ["kiln.cluster.destroy", f"--extra-vars=confirm={name}"]
     else:
+        say("Using this machine's own libvirt. For a private one, add --sandbox.")
         command += ["site.yml"]
         if options.k3s_binary:
             command += [extra_vars(k3s_binary=options.k3s_binary)]
     # Ansible does not share the terminal's sudo session, so only a sudo that never asks will do without.
-    if os.geteuid() != 0 and subprocess.call(["sudo", "-nk", "true"], stderr=subprocess.DEVNULL) != 0:
+    if os.geteuid() != 0 and subprocess.call([sudo(), "-nk", "true"], stderr=subprocess.DEVNULL) != 0:
         command += ["--ask-become-pass"]
+        if sudo() != "sudo" and "ANSIBLE_BECOME_EXE" not in os.environ:
+            command = ["env", f"ANSIBLE_BECOME_EXE={sudo()}", *command]
     say(shlex.join(map(str, command)))
     return subprocess.call(list(map(str, command)), cwd=REPOSITORY)
 
@@ -158,34 +172,54 @@ class Sandbox:
 
 def download_k3s() -> Path | None:
     """Fetch k3s now, since nothing can be fetched from inside the sandbox."""
-    sys.path.append(str(REPOSITORY / "collections"))
-    from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
-    from ansible_collections.kiln.cluster.plugins.module_utils.images.fetch import download
-
     binary = CACHE / "k3s"
     try:
         if not binary.exists():
-            download(f"{K3S_RELEASE}/k3s", binary, f"sha256:{K3S_RELEASE}/sha256sum-amd64.txt", retries=1)
+            download(f"{K3S_RELEASE}/k3s", binary, f"sha256:{K3S_RELEASE}/sha256sum-amd64.txt")
     except KilnError as error:
         print(f"k3s could not be downloaded: {error}")
         return None
     return binary
 
 
-def answers(url: str) -> bool:
+def inventory_variable(name: str) -> Any:
+    # This loader takes Ansible's own tags, such as !vault, for text.
+    return yaml.load((REPOSITORY / "inventory/group_vars/all.yml").read_text(), yaml.BaseLoader).get(name, "")
+
+
+def image_failure() -> str | None:
+    """Why the inventory's image cannot be downloaded, if it is one that must be."""
+    image = inventory_variable("vm_image")
+    source = image.get("url", "") if isinstance(image, dict) else image
+    url = CATALOGUE[source].urls["x86_64"] if source in CATALOGUE else source
+    if not is_url(url) or "{{" in url:
+        return None
+    say("Checking that the image can be downloaded")
     try:
-        urllib.request.urlopen(urllib.request.Request(url, method="HEAD"), timeout=10).close()
-    except OSError:
-        return False
-    return True
+        with closing(read_chunks(url, Transport(timeout=10))) as chunks:
+            next(chunks, None)
+    except KilnError as error:
+        return str(error)
+    return None
 
 
-def become_root() -> None:
+def sudo() -> str:
+    """Where `sudo` is sudo-rs, whose password prompt Ansible may miss, Ubuntu keeps the original by another name."""
+    return "sudo.ws" if shutil.which("sudo.ws") else "sudo"
+
+
+def become_root(*arguments: str) -> None:
     """Start again under sudo, unless this is root already."""
     if os.geteuid() != 0:
         print("A network namespace needs root, so this goes on under sudo.", file=sys.stderr, flush=True)
-        sudo = ["sudo", "--preserve-env", "env", f"PATH={os.environ['PATH']}"]
-        os.execvp("sudo", [*sudo, sys.executable, "-B", __file__, *sys.argv[1:]])
+        as_root = [
+            sudo(),
+            "--preserve-env",
+            "env",
+            f"PATH={os.environ['PATH']}",
+            f"PYTHONPATH={REPOSITORY}/collections",
+        ]
+        os.execvp(as_root[0], [*as_root, sys.executable, "-B", __file__, *arguments, *sys.argv[1:]])
 
 
 def extra_vars(**variables: object) -> str:
