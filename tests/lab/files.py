@@ -1,4 +1,4 @@
-"""A web server for a folder, on loopback."""
+"""A web server for a folder, on loopback or on a LAN of the lab."""
 
 import threading
 from contextlib import nullcontext
@@ -7,14 +7,14 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 
 class FileServer:
-    """Serves `folder` on the loopback of `namespace`, or of the test itself. `requests` lists the paths asked for."""
+    """Serves `folder` in `namespace`, or on the test's own loopback. `requests` lists the paths asked for."""
 
-    def __init__(self, folder, namespace=None):
+    def __init__(self, folder, namespace=None, address="127.0.0.1"):
         self.folder = folder
         self.requests = []
         folder.mkdir(exist_ok=True)
         with namespace.entered() if namespace else nullcontext():
-            self._server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, self.requests, directory=folder))
+            self._server = ThreadingHTTPServer((address, 0), partial(_Handler, self.requests, directory=folder))
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()
@@ -25,7 +25,7 @@ class FileServer:
         self._server.server_close()
 
     def url(self, name):
-        return f"http://127.0.0.1:{self._server.server_port}/{name}"
+        return f"http://{self._server.server_address[0]}:{self._server.server_port}/{name}"
 
     def add(self, name, content):
         """Publish bytes, text or a file's content, and return the URL."""
