@@ -6,10 +6,11 @@ from typing import Any
 
 from ..plugin_utils.action import Outcome
 from ..plugin_utils.distributions.talos.cluster import Cluster, TalosAction, report
-from ..plugin_utils.distributions.talos.readiness import await_cluster, note_versions
+from ..plugin_utils.distributions.talos.readiness import await_cluster, note_secure_boot, note_versions
 
 
 class ActionModule(TalosAction):
     def work(self, cluster: Cluster, options: dict[str, Any]) -> Outcome:
         note_versions(cluster)
+        note_secure_boot(cluster)
         return report(await_cluster(cluster))

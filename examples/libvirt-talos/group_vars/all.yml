@@ -4,7 +4,7 @@ cluster_distribution: talos
 cluster_vip: 192.168.160.10
 cluster_schedule_on_control_plane: false
 
-talos_version: v1.12.6
+talos_version: v1.12.11
 talos_kubernetes_version: v1.34.1
 talos_extensions: [siderolabs/qemu-guest-agent]
 talos_patches:

@@ -3,7 +3,7 @@ cluster_name: homelab
 cluster_distribution: talos
 cluster_vip: 10.0.10.10
 
-talos_version: v1.12.6
+talos_version: v1.12.11
 talos_extensions: [siderolabs/qemu-guest-agent]
 
 vm_image: talos-iso

@@ -3,7 +3,7 @@ cluster_name: zones
 cluster_distribution: talos
 
 # The version and extensions of the template's image.
-talos_version: v1.12.6
+talos_version: v1.12.11
 talos_extensions: [siderolabs/qemu-guest-agent]
 
 vm_image: {template: talos}

@@ -27,6 +27,7 @@ class TalosLab(ExitStack):
         images = {"qcow2": idle_image().read_bytes(), "iso": installer_iso()}
         self.factory = self.enter_context(ImageFactory(images, namespace))
         self.project = Project.from_example(example, folder, namespace, talos_factory_url=self.factory.url, **PATIENCE)
+        self.project.vars["talos_version"] = "v1.12.6"  # With patch releases left to upgrade to.
         self.run, self.kubectl = self.project.run, self.project.kubectl
 
     def watch(self, hypervisor):

@@ -83,8 +83,9 @@ def test_a_second_run_changes_nothing_and_needs_no_factory(cluster):
 
 
 def test_a_patch_applies_live_or_waits_for_a_restart_and_a_version_for_upgrade(cluster):
-    registry = {"registries": {"config": {"registry.test": {"auth": {"username": "me", "password": "hunter2"}}}}}
-    cluster.set("cp-2", talos_patches__own={"machine": {"sysctls": {"vm.swappiness": "7"}, **registry}})
+    manifests = {"inlineManifests": [{"name": "mine", "contents": "# hunter2"}]}
+    cluster.set("cp-2", talos_patches__own={"machine": {"sysctls": {"vm.swappiness": "7"}}, "cluster": manifests})
+    cluster.set("cp-3", talos_patches__own={"cluster": {"etcd": {"extraArgs": {"log-level": "hunter2"}}}})
     cluster.set("worker-1", talos_patches__own={"machine": {"env": {"GRPC_GO_LOG_SEVERITY_LEVEL": "hunter2"}}})
     predicted = cluster.run("site", "--check", "--diff")
     assert cluster.site.events("apply", "stage") == []
@@ -92,14 +93,16 @@ def test_a_patch_applies_live_or_waits_for_a_restart_and_a_version_for_upgrade(c
     for result in (predicted, done):
         assert "machine.sysctls.vm.swappiness: 7 # live" in result.text
         assert "needs a restart" in result.text
+        assert "cp-2: manifests: old manifests settings -> the new settings (run the playbook upgrade)" in result.text
         assert "needs a rebuild" not in result.text
         assert not [secret for secret in ("hunter2", *cluster.secrets()) if secret in result.output]
     assert "talos_version: v1.12.6 -> v1.12.7" in done.text
-    assert cluster.site.events("apply", "stage", "reboot", "upgrade") == [("cp-2", "apply"), ("worker-1", "stage")]
+    events = cluster.site.events("apply", "stage", "reboot", "upgrade", "manifests")
+    assert events == [("cp-2", "apply"), ("cp-3", "stage"), ("worker-1", "stage")]
     assert cluster.config("cp-2")["machine"]["kubelet"]["image"].endswith(":v1.34.1")
 
     cluster.run("site", cluster_allow_restart=True)
-    assert cluster.site.events("apply", "stage", "reboot")[2:] == [("worker-1", "reboot")]
+    assert cluster.site.events("apply", "stage", "reboot")[3:] == [("cp-3", "reboot"), ("worker-1", "reboot")]
     assert not cluster.nodes()["worker-1"]["spec"].get("unschedulable")
 
 
@@ -120,9 +123,11 @@ def test_a_rebuilt_first_node_founds_nothing_and_joins_once_its_peers_answer(clu
     assert "but these might: cp-2" in result.text
     assert cluster.site.nodes("bootstrap") == ["cp-1"]
 
+    (cluster.guests["cp-1"].disk / "etcd-gave-up").touch()
     for peer in SERVERS[1:]:
         cluster.guests.start(cluster.guests.machines[peer])
     cluster.run("site")
+    assert cluster.site.nodes("reboot").count("cp-1") == 1
     assert cluster.site.nodes("join").count("cp-1") == 1
     assert cluster.members() == SERVERS
     assert cluster.canary_lives()

@@ -70,6 +70,16 @@ def test_a_skipped_minor_and_a_downgrade_are_refused(cluster):
     assert cluster.site.events("upgrade", "apply") == []
 
 
+def test_a_patch_that_breaks_the_api_server_stops_at_the_first_server_however_often_it_is_run(cluster):
+    broken = {"cluster": {"apiServer": {"extraArgs": {"no-such-flag": "true"}}}}
+    for complaint in ("kube-apiserver-cp-1 does not run with its new config", "because cp-1 is not well"):
+        assert complaint in cluster.run("site", fails=True, talos_patches__own=broken, cluster_ready_timeout=10).text
+        assert cluster.site.nodes("apply") == ["cp-1"]
+    cluster.run("site")
+    assert cluster.site.nodes("apply") == ["cp-1", "cp-1"]
+    cluster.site.forget("apply")
+
+
 def test_with_one_server_down_no_other_is_touched_and_the_dead_one_is_replaced(cluster):
     cluster.guests.stop("cp-1")
     status = cluster.project.folder / "status.json"
@@ -104,6 +114,15 @@ def test_an_upgrade_that_is_killed_finishes_on_the_next_run_while_writes_go_on(c
     assert cluster.run("site").changed == 0
 
 
+def test_a_stopped_worker_does_not_hold_back_kubernetes(cluster):
+    cluster.set("worker-2", vm_state="stopped")
+    cluster.run("site", "--limit", "worker-2")
+    cluster.project.vars["talos_kubernetes_version"] = "v1.35.3"
+    cluster.site.forget("manifests")
+    assert "Behind Kubernetes v1.35.3: worker-2" in cluster.run("upgrade").text
+    assert len(cluster.site.nodes("manifests")) == 2  # The rehearsal, and the real one.
+
+
 def test_scaling_in_leaves_etcd_and_kubernetes(cluster):
     cluster.set("cp-3", vm_state="absent")
     cluster.set("worker-2", vm_state="absent")
@@ -125,14 +144,17 @@ def test_one_of_two_servers_can_be_upgraded_though_talos_would_refuse(cluster):
 
 def test_a_backup_restores_in_place_and_onto_fresh_vms(cluster):
     version = cluster.guests["worker-1"].image["version"]
+    discovery_id = cluster.config("cp-1")["cluster"]["id"]
     cluster.run("backup")
     cluster.kubectl("delete", "configmap", "canary")
     cluster.run("restore", confirm="talos")
     assert sorted(cluster.site.nodes("reset")) == SERVERS[:2]
     assert cluster.canary_lives()
+    assert cluster.config("cp-1")["cluster"]["id"] == discovery_id
 
     cluster.run("destroy", confirm="talos")
     cluster.run("restore", confirm="talos", talos_version="v1.12.9")  # The backup's version wins.
     assert cluster.site.nodes("recover") == ["cp-1", "cp-1"]
     assert cluster.guests["worker-1"].image["version"] == version
+    assert cluster.config("cp-1")["cluster"]["id"] == cluster.config("worker-1")["cluster"]["id"] != discovery_id
     assert cluster.members() == SERVERS[:2]

@@ -31,7 +31,14 @@ def assert_settled(lab, pve):
 def test_nodes_install_from_the_iso(tmp_path):
     hypervisors, bridges = ("pve-1", "pve-2", "pve-3"), {"vmbr0": ["10.0.10.1/24"], "vmbr1": []}
     with proxmox_lab("examples/proxmox-talos-iso", tmp_path, hypervisors, bridges) as (lab, pve):
+        for number in (1, 2, 3):
+            lab.site.disks[f"cp-{number}"] = {"/dev/sda": 32 << 30}
+            lab.site.disks[f"worker-{number}"] = {"/dev/sda": 64 << 30, "/dev/sdb": 200 << 30}
+        lab.site.disks["cp-3"] = {"/dev/sda": 4 << 40, "/dev/sdb": 32 << 30}  # The first is on a passed-through HBA.
+        lab.set("worker-2", vm_secure_boot=True)
         lab.run("site")
+        assert lab.guests["cp-3"].erased == "/dev/sdb"
+        assert [name for name in ("worker-1", "worker-2") if lab.guests[name].image["signed"]] == ["worker-2"]
         nodes = {f"{role}-{number}" for role in ("cp", "worker") for number in (1, 2, 3)}
         assert lab.ready() == set(lab.site.nodes("install")) == nodes
         assert pve.seed("cp-1")["user-data"] == "#cloud-config\n"
@@ -45,6 +52,11 @@ def test_nodes_install_from_the_iso(tmp_path):
         assert lab.config("worker-3")["machine"]["install"]["diskSelector"] == {"size": f"== {64 << 30}"}
         assert lab.nodes()["worker-3"]["status"]["addresses"] == [{"type": "InternalIP", "address": "10.0.10.23"}]
         assert_settled(lab, pve)
+
+        (lab.guests["cp-2"].disk / "config.yaml").unlink()
+        lab.guests.start(lab.guests.machines["cp-2"])
+        assert "did not send the cluster's keys" in lab.run("site", "--limit", "cp-2", fails=True).text
+        assert lab.site.nodes("install").count("cp-2") == 1
 
 
 def test_pools_are_cloned_from_a_template_and_boot_from_snippets(tmp_path):

@@ -32,6 +32,9 @@ def test_nodes_behind_a_remote_nat_are_installed_and_reached_as_the_summary_says
         ]
         assert lab.run("site").changed == 0
 
+        lab.run("replace", "--limit", "worker-1")
+        assert lab.site.events("shutdown", "install")[2:] == [("worker-1", "shutdown"), ("worker-1", "install")]
+
         assert f"HTTPS_PROXY={PROXY} talosctl" in result.text
         lan.controller.popen("ssh", "-ND1080", f"{USER}@192.168.10.2")
         wait_for(lambda: ":1080" in lan.controller.run("ss", "-ltn"), "the proxy")

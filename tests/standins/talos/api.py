@@ -3,6 +3,7 @@
 import base64
 import difflib
 import io
+import os
 import tarfile
 import time
 
@@ -34,6 +35,7 @@ class MachineApi:
             "Logs": self.logs,
             "Kubeconfig": self.kubeconfig,
             "Reboot": self.reboot,
+            "Shutdown": self.shutdown,
             "Upgrade": self.upgrade,
             "Reset": self.reset,
             "EtcdMemberList": self.etcd_members,
@@ -148,9 +150,14 @@ class MachineApi:
         self.node.reboot()
         yield DONE
 
+    def shutdown(self, request, context):
+        self.node.record("shutdown" if request.number(1) else "drain-and-shutdown")
+        self.node.reboot(lambda: os._exit(0))
+        yield DONE
+
     def upgrade(self, request, context):
         node, image = self.node, request.text(1)
-        if "/nocloud-installer/" not in image or (node.disk / "registry-is-down").exists():
+        if "/nocloud-installer" not in image or (node.disk / "registry-is-down").exists():
             raise Refusal("UNKNOWN", f'error validating installer image "{image}": failed to pull')
         if node.config.control_plane and not request.number(4):
             members = self._etcd(lambda etcd: etcd.members())
@@ -159,7 +166,7 @@ class MachineApi:
             for member in members:
                 self._etcd(lambda _, member=member: Etcd(member["clientURLs"][0]).values("/health"))
         node.record("upgrade")
-        node.reboot(lambda: node.write_image(image))
+        node.reboot(lambda: node.upgrade(image))
         yield {1: {2: "Upgrade request received"}}
 
     def reset(self, request, context):

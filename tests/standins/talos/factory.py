@@ -4,12 +4,18 @@ import hashlib
 import json
 import re
 import threading
-from contextlib import ExitStack, nullcontext
+import time
+from contextlib import ExitStack, nullcontext, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import yaml
 
-IMAGE = re.compile(r"/image/(?P<schematic>\w{64})/(?P<version>v[\d.]+)/nocloud-(amd64|arm64)\.(?P<format>qcow2|iso)")
+IMAGE = re.compile(
+    r"/image/(?P<schematic>\w{64})/(?P<version>v[\d.]+)/nocloud-(amd64|arm64)(-secureboot)?\.(?P<format>qcow2|iso)"
+)
+INSTALLER = re.compile(r"/v2/nocloud-installer(-secureboot)?/(?P<schematic>\w{64})/manifests/v[\d.]+")
+EXTENSIONS = re.compile(r"/version/v[\d.]+/extensions/official")
+OFFICIAL = "btrfs i915 intel-ucode iscsi-tools qemu-guest-agent util-linux-tools"
 
 
 def schematic_id(schematic):
@@ -31,9 +37,19 @@ class ImageFactory(ExitStack):
         self.schematics = {schematic_id({"customization": {}})}
         self.downloads = []
         self.requests = 0
+        self.build_seconds = 0
+        self._builds = {}
         self._port = 0
         self.mirror(namespace)
         self.url = f"http://127.0.0.1:{self._port}"
+
+    def build(self, path):
+        """The first request starts the build, which goes on without it. Each request waits for its end."""
+        time.sleep(max(self._builds.setdefault(path, time.monotonic() + self.build_seconds) - time.monotonic(), 0))
+
+    @property
+    def built(self):
+        return [path for path, end in self._builds.items() if end <= time.monotonic()]
 
     def mirror(self, namespace):
         """Also answer at the same URL on that namespace's loopback."""
@@ -53,11 +69,24 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.factory.schematics.add(identity)
         self._send(201, json.dumps({"id": identity}).encode())
 
+    def do_HEAD(self):
+        asset = IMAGE.fullmatch(self.path) or INSTALLER.fullmatch(self.path)
+        if not asset or asset["schematic"] not in self.server.factory.schematics:
+            self.send_error(404)
+            return
+        self.server.factory.build(self.path)
+        with suppress(ConnectionError):
+            self._send(200, b"")
+
     def do_GET(self):
         factory, image = self.server.factory, IMAGE.fullmatch(self.path)
+        if EXTENSIONS.fullmatch(self.path):
+            self._send(200, json.dumps([{"name": f"siderolabs/{name}"} for name in OFFICIAL.split()]).encode())
+            return
         if not image or image["schematic"] not in factory.schematics:
             self.send_error(402 if self.path.endswith(".sha256") else 404)
             return
+        factory.build(self.path)
         factory.downloads.append(image.group("schematic", "version", "format"))
         self._send(200, factory.images[image["format"]])
 

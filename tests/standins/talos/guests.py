@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 from sandbox.namespace import Namespace
@@ -17,7 +18,8 @@ class TalosSite:
     """What the nodes of a test share: a discovery service, and a record of what was done to them."""
 
     def __init__(self, disk_device="/dev/vda"):
-        self.disk_device = disk_device  # The root disk's name, which the hypervisor's bus decides.
+        # Each node's disks and their sizes, in the order in which Linux finds them. The hypervisor's bus names them.
+        self.disks = defaultdict(lambda: {disk_device: 20 << 30})
         self.image_version = None  # The Talos on new disks, if not the one that their config names.
 
     def __enter__(self):
@@ -39,6 +41,9 @@ class TalosSite:
         events = [tuple(line.split()) for line in (self.folder / "events").read_text().splitlines()]
         return [event for event in events if not kinds or event[1] in kinds]
 
+    def forget(self, kind):
+        (self.folder / "events").write_text("".join(f"{name} {it}\n" for name, it in self.events() if it != kind))
+
     def nodes(self, kind):
         return [name for name, _ in self.events(kind)]
 
@@ -58,11 +63,16 @@ class TalosGuest:
     def image(self):
         return json.loads((self.disk / "image.json").read_text())
 
+    @property
+    def erased(self):
+        """The disk that the installer wrote to."""
+        return (self.disk / "erased").read_text()
+
     def boot(self, machine):
         hardware = {
             "files": {name: content.decode() for name, content in machine.files.items()},
             "installer": machine.installer,
-            "disk_device": self._site.disk_device,
+            "disks": self._site.disks[self._name],
             "image_version": self._site.image_version,
         }
         (self.disk / "hardware.json").write_text(json.dumps(hardware))

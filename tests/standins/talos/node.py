@@ -18,7 +18,9 @@ from tests.standins.talos.server import Server
 from tests.standins.talos.services import Services
 from tests.standins.talos.trustd import request_credentials, serve_trustd
 
-INSTALLER = re.compile(r".+/nocloud-installer/(?P<schematic>[0-9a-f]{64}):(?P<version>v\d+\.\d+\.\d+)")
+INSTALLER = re.compile(
+    r".+/nocloud-installer(?P<signed>-secureboot)?/(?P<schematic>[0-9a-f]{64}):(?P<version>v\d+\.\d+\.\d+)"
+)
 
 
 class Node:
@@ -70,13 +72,18 @@ class Node:
     def install(self, text):
         """Keep a first config. The lab does not show a disk's content, so its image is taken to be the installer's."""
         config = Config(text)
-        if self.hardware["installer"] and config.get("machine.install.disk") != self.hardware["disk_device"]:
-            sys.exit(f"there is no disk {config.get('machine.install.disk')} to install to")
+        if self.hardware["installer"]:
+            (self.disk / "erased").write_text(self._install_disk(config))
         self.write_image(config.get("machine.install.image"), self.hardware["image_version"])
         self.persist(text)
 
-    def write_image(self, installer, version=None):
-        image = INSTALLER.fullmatch(installer).groupdict()
+    def upgrade(self, installer):
+        """Firmware that has enrolled Talos's keys boots no unsigned image, and the old one comes back."""
+        if INSTALLER.fullmatch(installer)["signed"] or not self.image["signed"]:
+            self.write_image(installer, kernel_args=self.config.get("machine.install.extraKernelArgs", []))
+
+    def write_image(self, installer, version=None, kernel_args=()):
+        image = INSTALLER.fullmatch(installer).groupdict() | {"kernel_args": kernel_args}
         self._image.write_text(json.dumps(image | {"version": version or image["version"]}))
 
     def persist(self, text):
@@ -109,9 +116,19 @@ class Node:
         entries = [json.loads(file.read_text()) for file in sorted((self.site / "discovery").glob("*.json"))]
         return [entry for entry in entries if entry["cluster"] == self.config.cluster["id"]]
 
+    def _install_disk(self, config):
+        """A selector beats the name, and the first disk that matches is taken."""
+        wanted = config.get("machine.install.diskSelector") or {"name": config.get("machine.install.disk")}
+        for disk in self.resources.disks():
+            facts = {"name": disk["dev_path"], "size": f"== {disk['size']}", "busPath": disk["bus_path"]}
+            if wanted.items() <= facts.items():
+                return disk["dev_path"]
+        sys.exit("there is no such disk to install to")
+
     def _announce(self):
         entry = {
             "name": self.name,
+            "hostname": self.hostname,
             "cluster": self.config.cluster["id"],
             "control_plane": self.config.control_plane,
             "addresses": network.addresses(),

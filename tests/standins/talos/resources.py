@@ -15,7 +15,16 @@ EXTENSION = "ExtensionStatuses.runtime.talos.dev"
 LINK = "LinkStatuses.net.talos.dev"
 SERVICE = "Services.v1alpha1.talos.dev"
 KUBELET = "KubeletSpecs.kubernetes.talos.dev"
+DISK = "Disks.block.talos.dev"
+SECURITY = "SecurityStates.talos.dev"
+STATIC_POD = "StaticPods.kubernetes.talos.dev"
+AFFILIATE = "Affiliates.cluster.talos.dev"
+MANIFEST = "Manifests.kubernetes.talos.dev"
 ALIASES = {
+    DISK: ("runtime", "disks"),
+    SECURITY: ("runtime", "securitystate"),
+    STATIC_POD: ("k8s", "staticpods"),
+    AFFILIATE: ("cluster", "affiliates"),
     MACHINE_CONFIG: ("config", "machineconfig"),
     EXTENSION: ("runtime", "extensions"),
     LINK: ("network", "links"),
@@ -39,7 +48,16 @@ class Resources:
         calls = {"List": self.list, "Get": self.get, "Watch": self.watch}
         return {f"/cosi.resource.State/{name}": call for name, call in calls.items()}
 
+    def disks(self):
+        common = {"transport": "virtio", "readonly": False, "cdrom": False}
+        return [
+            common | {"dev_path": path, "size": size, "bus_path": f"/pci0000:00/0000:00:{slot:02x}.0"}
+            for slot, (path, size) in enumerate(self._node.hardware["disks"].items(), 5)
+        ]
+
     def list(self, request, context):
+        if request.text(2) == MANIFEST:  # Only `upgrade-k8s` asks, to apply them over what is there.
+            self._node.record("manifests")
         for name in self._specs(request.text(2)):
             yield {1: self._resource(request.text(1), request.text(2), name)}
 
@@ -84,6 +102,10 @@ class Resources:
             return {name.lower(): ({1: name, 3: space, 5: alias}, {}) for name, (space, alias) in ALIASES.items()}
         if kind == LINK:
             return {name: ({}, {"hardwareAddr": mac, "permanentAddr": mac}) for mac, name in network.links().items()}
+        if kind == DISK:
+            iso = {"dev_path": "/dev/sr0", "size": 1 << 28, "transport": "sata", "readonly": False, "cdrom": True}
+            loop = {"dev_path": "/dev/loop0", "size": 1 << 26, "readonly": True, "cdrom": False}
+            return {disk["dev_path"].removeprefix("/dev/"): ({}, disk) for disk in (loop, *self.disks(), iso)}
         if node.config is None:
             raise Refusal("PERMISSION_DENIED", "not authorized")
         if kind == MACHINE_CONFIG:
@@ -91,6 +113,16 @@ class Resources:
             return {name: ({1: text}, text) for name, text in texts.items()}
         if kind == EXTENSION:
             return {"0": ({}, {"metadata": {"name": "schematic", "version": node.running_image["schematic"]}})}
+        if kind == SECURITY:
+            return {"securitystate": ({}, {"secureBoot": bool(node.running_image["signed"])})}
+        if kind == STATIC_POD:
+            return {
+                name: ({}, {"metadata": {"name": name, "annotations": {"talos.dev/config-version": str(version)}}})
+                for name, version in self.versions.items()
+                if node.config.control_plane
+            }
+        if kind == AFFILIATE:
+            return {peer["name"]: ({}, _affiliate(peer)) for peer in node.peers()}
         if kind == SERVICE:
             return {"kubelet": ({1: True, 2: True}, {})}
         if kind == KUBELET:
@@ -100,3 +132,8 @@ class Resources:
             for name, (component, field, section) in COMPONENTS.items()
             if component == kind and node.config.control_plane
         }
+
+
+def _affiliate(peer):
+    kind = "controlplane" if peer["control_plane"] else "worker"
+    return {"hostname": peer["hostname"], "addresses": peer["addresses"], "machineType": kind}

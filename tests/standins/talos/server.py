@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ from tests.standins.talos import network
 from tests.standins.talos.wire import Message, encode
 
 PORT = 50000
+CLOCK_LAG = 600  # A node's clock is often behind, and then a new client certificate is not valid yet.
 IN_MAINTENANCE = ("ApplyConfiguration", "List", "Get")
 
 
@@ -92,6 +94,10 @@ class Server(grpc.GenericRpcHandler):
             writer.close()
 
         async def relay(outer_reader, outer_writer):
+            client = outer_writer.get_extra_info("peercert")
+            if client and ssl.cert_time_to_seconds(client["notBefore"]) > time.time() - CLOCK_LAG:
+                outer_writer.close()
+                return
             try:
                 inner_reader, inner_writer = await asyncio.open_unix_connection(self._socket(self._node.name))
             except OSError:

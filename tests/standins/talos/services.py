@@ -9,7 +9,7 @@ from contextlib import suppress
 from tests.standins.kubernetes.apiserver import ApiServer
 from tests.standins.kubernetes.client import ApiError, Client
 from tests.standins.kubernetes.etcd import Etcd, EtcdMember
-from tests.standins.kubernetes.kubelet import Controllers, Kubelet
+from tests.standins.kubernetes.kubelet import Kubelet
 from tests.standins.kubernetes.pki import trusting
 from tests.standins.talos import network
 from tests.standins.talos.config import pem
@@ -17,6 +17,11 @@ from tests.standins.talos.resources import COMPONENTS, CREATED, DESTROYED, SERVI
 
 PODS = "/api/v1/namespaces/kube-system/pods"
 MOUNT_DELAY = 1.5
+POD_DELAY = 3  # For so long, a static pod outlives the config that it was started with.
+GAVE_UP = (
+    "Failed to run pre stage: failed to build initial etcd cluster: failed to build cluster arguments: "
+    "2 error(s) occurred:\n\tno controlplane endpoints discovered yet\n\ttimeout"
+)
 
 
 class WildcardApiServer(ApiServer):
@@ -32,8 +37,8 @@ class Services:
         address = network.addresses(node.config.get("cluster.etcd.advertisedSubnets", ()))[0]
         self.etcd = EtcdMember(node.hostname.partition(".")[0], address, node.disk / "etcd")
         self._address, self._addresses = address, network.addresses()
-        self._apiserver = self._kubelet = self._controllers = None
-        self._applied = {}
+        self._apiserver = self._kubelet = None
+        self._applied, self._serving = {}, None
         self._healthy = self._left = self._stopped = False
         self._booted = time.monotonic()
         self._etcd_lock = threading.Lock()
@@ -42,6 +47,11 @@ class Services:
     def var_is_mounted(self):
         """The API answers before /var is there, and until then a member looks like a node without data."""
         return time.monotonic() - self._booted > MOUNT_DELAY
+
+    @property
+    def _gave_up(self):
+        """Only a reboot or a bootstrap starts etcd again. The file stands for half an hour without a cluster."""
+        return (self.node.disk / "etcd-gave-up").exists() and not self.etcd.has_data
 
     def states(self):
         """State, health and last event, by service."""
@@ -55,6 +65,8 @@ class Services:
             return states | {"etcd": ("Running", self._healthy, f"Health check {verdict}")}
         if self._left:
             return states | {"etcd": ("Finished", False, "Service finished successfully")}
+        if self._gave_up:
+            return states | {"etcd": ("Failed", False, GAVE_UP)}
         return states | {"etcd": ("Preparing", False, "Running pre state")}
 
     def run(self):
@@ -68,8 +80,9 @@ class Services:
 
     def stop(self):
         self._stopped = True
+        (self.node.disk / "etcd-gave-up").unlink(missing_ok=True)
         self._hold_vip(False)
-        for service in (self._kubelet, self._controllers, self._apiserver, self.etcd):
+        for service in (self._kubelet, self._apiserver, self.etcd):
             if service:
                 service.stop()
 
@@ -119,34 +132,46 @@ class Services:
             self.node.record("join")
 
     def _etcd_urls(self):
+        config = self.node.config
+        if self._gave_up:
+            return []
+        if not config.get("cluster.discovery.enabled"):  # Then only the API at the endpoint can name the peers.
+            tls = trusting(pem(config.get("cluster.ca.crt")), self.credentials["kubelet"])
+            Client(config.endpoint.geturl(), tls, timeout=2).get("/readyz")
         peers = [peer for peer in self.node.peers() if peer["control_plane"] and peer["name"] != self.node.name]
         return [f"http://{peer['etcd']}:2379" for peer in peers]
 
-    def _run_apiserver(self):
+    def _apiserver_settings(self):
         config = self.node.config
         hosts = [*self._addresses, config.endpoint.hostname, *config.get("cluster.apiServer.certSANs", [])]
-        settings = hosts, config.get("cluster.apiServer")
+        return hosts, config.get("cluster.apiServer")
+
+    def _run_apiserver(self):
+        config, settings = self.node.config, self._apiserver_settings()
         if not self._healthy or not (self._changed("apiserver", settings) or not self._apiserver.running):
             return
         if self._apiserver:
+            time.sleep(POD_DELAY)
             self._apiserver.stop()
         key = base64.b64decode(config.get("cluster.serviceAccount.key")).decode()
         self._apiserver = WildcardApiServer(
             *(self.node.disk, self._address, self.etcd.url),
             ca=config.authority("cluster"),
             service_account_key=key,
-            hosts=hosts,
+            hosts=settings[0],
+            flags=config.get("cluster.apiServer.extraArgs"),
         )
         self._apiserver.start()
-        self._controllers = self._controllers or Controllers(self._apiserver.admin).start()
+        self._serving = settings
 
     def _run_static_pods(self):
-        """The mirror pods, by which `talosctl upgrade-k8s` follows its progress."""
-        if not (self._apiserver and self._kubelet):
+        """The mirror pods, which show the config that each component was started with."""
+        versions = dict(self.node.resources.versions)
+        if not self._kubelet or self._serving != self._apiserver_settings():
             return
         client = self._apiserver.admin
         for name, (_, _, section) in COMPONENTS.items():
-            version, pod_name = str(self.node.resources.versions[name]), f"{name}-{self._kubelet.name}"
+            version, pod_name = str(versions[name]), f"{name}-{self._kubelet.name}"
             if self._applied.get(name) == version:
                 continue
             annotations = {"talos.dev/config-version": version, "kubernetes.io/config.mirror": name}

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.base import Distribution
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.variables import VARIABLES
@@ -10,6 +11,8 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.reader impo
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.specs import ClusterSpec, Inventory, Role
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.values import Origin
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.variables import NODE_VARIABLES
+from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.provenance import Provenance
+from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.rebuilds import built_from
 from ansible_collections.kiln.cluster.plugins.plugin_utils.run import Machine, Run
 from ansible_collections.kiln.cluster.plugins.plugin_utils.state.secrets import Secrets
 
@@ -26,6 +29,15 @@ def node(name="cp-1", role=Role.CONTROL_PLANE, **given):
     talos = Distribution()
     talos.image = talos.first_boot = "talos"
     return build_node(name, role, ("hv",), settings(**given), talos, lambda *_: None)
+
+
+def existing(run, generation=0):
+    """Give each machine a VM, as a survey would."""
+    for machine in run.machines.values():
+        machine.built, machine.recorded = built_from(machine.spec, run.secrets), run.record
+        provenance = Provenance("lab", machine.name, machine.role, generation, machine.built, run.record)
+        machine.found = SimpleNamespace(name=machine.name, provenance=provenance)
+    return run
 
 
 def inventory(*nodes, vip=None, state_dir=Path("unused"), **given):

@@ -7,6 +7,7 @@ import yaml
 from ansible_collections.kiln.cluster.plugins.module_utils.changes import Kind
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.blueprint import Blueprint
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.distribution import DISTRIBUTION
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.effects import Effect, effect_of
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.factory import Schematic
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.generator import BadConfig
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.machine_config import MachineConfig
@@ -15,7 +16,7 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.n
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.specs import Role
 
-from tests.unit.talos.specs import node
+from tests.unit.talos.specs import existing, node
 
 
 @pytest.fixture
@@ -117,7 +118,7 @@ def test_a_founded_cluster_keeps_its_versions_and_a_running_node_its_own(make_ru
     facts = {"talos_version": "v1.12.1", "talos_kubernetes_version": "v1.34.0", "talos_schema": "v1.12"}
     run.remember(founded=True, facts=facts)
     new = Blueprint(run).config(spec)
-    assert new.installer == f"factory.talos.dev/nocloud-installer/{Schematic().id}:v1.12.1"
+    assert new.installer.endswith(f"/nocloud-installer/{Schematic().id}:v1.12.1")
     assert list(new.kubernetes_versions.values()) == ["v1.34.0"] * 5
 
     ahead = MachineConfig(new.text.replace("v1.34.0", "v1.34.5").replace("v1.12.1", "v1.12.2"))
@@ -145,13 +146,11 @@ def test_a_diff_shows_paths_and_only_harmless_values():
 
 
 @pytest.mark.parametrize(("extensions", "agent"), [([], False), (["qemu-guest-agent"], True)])
-def test_the_agent_flag_and_the_image_follow_the_extensions(make_run, extensions, agent):
+def test_the_agent_flag_and_the_image_follow_the_extensions(make_run, factory, extensions, agent):
     run = make_run(spec := node(talos_extensions=extensions))
     shaped = DISTRIBUTION.shape(run, replace(run.machines["cp-1"], arch="aarch64"), spec)
     assert shaped.guest_agent is agent
-    assert (
-        shaped.image.url == f"https://factory.talos.dev/image/{Schematic.of(extensions).id}/v1.12.6/nocloud-arm64.qcow2"
-    )
+    assert shaped.image.url == f"{factory.url}/image/{Schematic.of(extensions).id}/v1.12.11/nocloud-arm64.qcow2"
 
 
 def test_an_installers_seed_has_the_address_and_no_secret(make_run, bundle):
@@ -173,15 +172,98 @@ def test_brought_secrets_are_used_and_cannot_change(make_run, bundle):
     assert "talos_secrets: differs from what the cluster was made with" in problems.errors[0]
 
 
-@pytest.mark.parametrize(
-    ("root", "other", "by_size"), [("scsi", None, True), ("scsi", "sata", True), ("virtio", "scsi", False)]
-)
-def test_the_root_disk_is_chosen_by_size_where_its_name_is_unsure(config_of, root, other, by_size):
-    spec = node(vm_disk_options={"bus": root}, vm_extra_disks={"osd": {"size": "9G", "bus": other}})
-    assert config_of(spec).settings.get("machine.install.diskSelector.size") == (f"== {20 << 30}" if by_size else None)
+def test_a_servers_taints_need_no_value(config_of):
+    settings = config_of(node(node_taints=["plain:NoSchedule", "gpu=a100:NoExecute"])).settings
+    assert [settings[f"machine.nodeTaints.{key}"] for key in ("plain", "gpu")] == ["NoSchedule", "a100:NoExecute"]
 
 
-def test_the_installer_is_not_left_to_guess_between_disks(make_run):
+def test_a_deprecated_field_is_a_warning(make_run):
     problems = Problems()
-    DISTRIBUTION.prepare(make_run(node(vm_image="talos-iso", vm_disk="20G", vm_extra_disks={"osd": "20G"})), problems)
-    assert "cannot tell one from the root disk" in problems.errors[0]
+    patch = {"machine": {"network": {"interfaces": [{"interface": "eth9", "cidr": "10.1.0.1/24"}]}}}
+    DISTRIBUTION.prepare(make_run(node(talos_patches=patch)), problems)
+    assert problems.errors == []
+    (warning,) = problems.warnings
+    assert warning.startswith('cp-1: talos_patches: Talos warns: "eth9": machine.network.interface.cidr is deprecated')
+
+
+def test_without_a_vip_a_new_node_joins_through_a_server_that_is_there_and_keeps_it(make_run):
+    first, second = node(), node("cp-2", vm_ip="10.9.0.12/24")
+    run = existing(make_run(first, second))
+    assert Blueprint(run).endpoint(first) == "https://10.9.0.11:6443"
+    founding = Blueprint(run).config(first)
+    run.remember(founded=True)
+    rebuilt = Blueprint(run).config(first)
+    assert rebuilt.settings["cluster.controlPlane.endpoint"] == "https://10.9.0.12:6443"
+    for config in (founding, rebuilt):
+        assert (
+            Blueprint(run).config(first, Running("v1.12.11", Schematic().id, config, config)).settings
+            == config.settings
+        )
+
+    run.machines["cp-1"].fresh = True
+    assert Blueprint(run).endpoint(node("w", Role.WORKER)) == "https://10.9.0.12:6443"
+    run.operation = "restore"
+    assert Blueprint(run).endpoint(first) == "https://10.9.0.11:6443"
+
+
+def test_secure_boot_takes_the_signed_iso_and_installer_and_firmware_without_keys(make_run):
+    run, problems = make_run(spec := node(vm_secure_boot=True, vm_image="talos-iso")), Problems()
+    DISTRIBUTION.check(run.inventory, problems)
+    DISTRIBUTION.prepare(run, problems)
+    assert problems.errors == []
+    shaped = DISTRIBUTION.shape(run, run.machines["cp-1"], spec)
+    assert (shaped.image.iso.rpartition("/")[2], shaped.vendor_keys) == ("nocloud-amd64-secureboot.iso", False)
+    assert "/nocloud-installer-secureboot/" in Blueprint(run).config(spec).installer
+
+
+def test_a_node_that_boots_securely_keeps_a_signed_installer_whatever_the_inventory_says(make_run):
+    spec = node(vm_image={"template": "mine"})
+    running = Running("v1.12.6", "f" * 64, *[MachineConfig("")] * 2, secure_boot=True)
+    assert "/nocloud-installer-secureboot/" in Blueprint(make_run(spec)).config(spec, running).installer
+
+
+def test_secure_boot_is_refused_with_a_disk_image_that_would_not_turn_it_on(make_run):
+    problems = Problems()
+    DISTRIBUTION.prepare(make_run(node(vm_secure_boot=True)), problems)
+    assert "enrols no keys, so it would boot without Secure Boot; set vm_image: talos-iso" in problems.errors[0]
+
+
+@pytest.mark.parametrize(
+    ("path", "effect"),
+    [
+        ("cluster.etcd.extraArgs.log-level", Effect.REBOOT),
+        ("machine.files", Effect.REBOOT),
+        ("machine.env.HTTP_PROXY", Effect.REBOOT),
+        ("machine.features.diskQuotaSupport", Effect.REBOOT),
+        ("machine.registries.config.registry.test.auth.password", Effect.REBOOT),
+        ("machine.registries.mirrors.docker.io.endpoints", Effect.NOW),
+        ("machine.install.image", Effect.NOW),
+        ("machine.sysctls.vm.swappiness", Effect.NOW),
+        ("cluster.apiServer.extraArgs.v", Effect.NOW),
+        ("LinkConfig nic-primary.mtu", Effect.NOW),
+        ("machine.install.extraKernelArgs", Effect.INSTALL),
+        ("cluster.coreDNS.image", Effect.MANIFESTS),
+        ("KubeInlineManifestConfig mine.manifest", Effect.MANIFESTS),
+        ("VolumeConfig EPHEMERAL.provisioning.maxSize", Effect.NEW_VOLUME),
+    ],
+)
+def test_each_setting_has_its_moment(path, effect):
+    assert effect_of(path) is effect
+
+
+def test_a_config_remembers_what_upgrade_has_yet_to_do_for_it(make_run):
+    install = {"machine": {"install": {"extraKernelArgs": ["quiet"], "grubUseUKICmdline": False}}}
+    patches = [install, {"cluster": {"proxy": {"mode": "ipvs"}}}]
+    run = make_run(node())
+    run.remember(founded=True)
+
+    def applied(spec, active):
+        return Blueprint(run).config(spec, active and Running("v1.12.11", Schematic().id, active, active))
+
+    plain = applied(node(), None)
+    patched = applied(node(talos_patches=patches), plain)
+    assert (applied(node(), plain).due, patched.due) == (set(), {Effect.INSTALL, Effect.MANIFESTS})
+    assert applied(node(talos_patches=patches), patched).due == patched.due
+    assert applied(node("w", Role.WORKER, talos_patches=patches), plain).due == {Effect.INSTALL}
+    assert applied(node(talos_patches=patches), None).due == {Effect.INSTALL}
+    assert applied(node(talos_patches=patches, vm_image="talos-iso"), None).due == set()

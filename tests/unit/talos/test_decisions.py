@@ -8,13 +8,9 @@ from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnErr
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos import talosctl
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.blueprint import Blueprint, founder_of
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.checks import check_inventory
-from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.cluster import Cluster
-from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.configure import bring_up
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.distribution import DISTRIBUTION
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.factory import (
     ARCHITECTURES,
-    Factory,
-    Schematic,
 )
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.founding import needs_founding
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.node import Node
@@ -24,7 +20,6 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems im
 from ansible_collections.kiln.cluster.plugins.plugin_utils.kubernetes import credentials
 
 from tests.lab.files import FileServer
-from tests.standins.talos.factory import ImageFactory
 from tests.unit.talos.specs import inventory, node, settings
 
 
@@ -35,7 +30,6 @@ from tests.unit.talos.specs import inventory, node, settings
         ({"vm_memory": "1G"}, {}, "cp-1: vm_memory: 1G is too small"),
         ({"vm_cpu_type": "KVM64"}, {}, "lacks x86-64-v2"),
         ({"vm_image": "debian-13"}, {}, "debian-13 is not Talos"),
-        ({"vm_secure_boot": True}, {}, "vm_secure_boot"),
         ({"vm_ip": "dhcp"}, {}, "set a static vm_ip, cluster_vip or cluster_endpoint"),
         ({"talos_patches": "- op: remove\n  path: /a\n"}, {}, "talos_patches: is not a strategic merge patch"),
         ({}, {"talos_version": "1.11.5"}, "too old"),
@@ -51,24 +45,15 @@ def test_preflight_names_what_validate_misses(of_node, of_cluster, complaint):
     assert complaint in error
 
 
+def test_two_servers_may_not_share_their_name_in_etcd():
+    problems = Problems()
+    check_inventory(inventory(node("cp.east.test"), node("cp.west.test", vm_ip="10.9.0.12/24")), problems)
+    assert "cp.west.test: vm_hostname: etcd would call both it and cp.east.test cp" in problems.errors[0]
+
+
 def test_defaults_follow_the_talos_version():
-    assert Pins.choose({}) == Pins("v1.12.6", "v1.35.2", "v1.12")
+    assert Pins.choose({}) == Pins("v1.12.11", "v1.35.4", "v1.12")
     assert Pins.choose({"talos_version": "v1.14.0"}) == Pins("v1.14.0", "v1.37.0", "v1.13")
-
-
-def test_schematic_ids_are_the_factorys_published_ones():
-    assert Schematic().id == "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba"
-    agent = Schematic.of(["qemu-guest-agent", "siderolabs/qemu-guest-agent"])
-    assert agent.id == "ce4c980550dd2ab1b17bbf2b08801c7eb59418eafe8f279833297925d67c7515"
-
-
-def test_a_schematic_is_registered_or_the_factory_named():
-    schematic = Schematic.of(["iscsi-tools", "btrfs"])
-    with ImageFactory({}) as factory:
-        Factory(factory.url).register(schematic)
-        assert schematic.id in factory.schematics
-        with pytest.raises(KilnError, match=r"404.*check talos_factory_url"):
-            Factory(f"{factory.url}/elsewhere").register(schematic)
 
 
 def test_a_cluster_is_founded_only_when_every_server_says_that_it_has_none(make_run):
@@ -103,6 +88,21 @@ def test_a_node_whose_disk_is_not_mounted_yet_does_not_count_as_empty(monkeypatc
         Node(None, None, "::1").has_etcd_data()
 
 
+def test_a_service_is_read_past_an_event_of_several_lines(monkeypatch):
+    table = """NODE   SERVICE   STATE     HEALTH   LAST CHANGE   LAST EVENT
+::1    apid      Running   OK       31m2s ago     Health check successful
+::1    etcd      Failed    ?        1m0s ago      Failed to run pre stage: 2 error(s) occurred:
+       timeout
+::1    ext-new   Initialized   ?     ago   <none>
+::1    kubelet   Running   OK       30m ago       Health check successful
+"""
+    monkeypatch.setattr(Node, "_call", lambda *_: table)
+    service = Node(None, None, "::1").service
+    assert service("kubelet").healthy
+    assert str(service("etcd")) == "Failed: Failed to run pre stage: 2 error(s) occurred: timeout"
+    assert service("ext-new").state == "Initialized"
+
+
 def test_the_talosconfig_is_kept_until_it_nears_its_end(make_run, monkeypatch):
     run = make_run(node(), node("cp-2", vm_ip="10.9.0.12/24"), vip="10.9.0.10")
     file = run.state.path / "talosconfig"
@@ -135,18 +135,3 @@ def test_the_users_talosctl_must_be_one_and_new_enough(make_run):
         talosctl.Talosctl.find(make_run().cluster.settings, "v1.99.0")
     with pytest.raises(KilnError, match="is not a talosctl"):
         talosctl.Talosctl.find(settings(talos_binary=__file__), "v1.12.6")
-
-
-def test_another_machine_in_maintenance_mode_is_not_given_the_clusters_keys(make_run, monkeypatch):
-    calls = []
-
-    def stranger(self, *arguments):
-        calls.append(arguments[0])
-        return '{"spec": {"hardwareAddr": "52:54:00:99:99:99"}}'
-
-    monkeypatch.setattr(Node, "_call_in_maintenance", stranger)
-    monkeypatch.setattr(Cluster, "wait_for_api", lambda self, machine: None)
-    run = make_run(node())
-    with pytest.raises(KilnError, match="is another machine, without the MAC 52:54:00:00:00:11"):
-        bring_up(Cluster(run), run.machines["cp-1"])
-    assert calls == ["get"]

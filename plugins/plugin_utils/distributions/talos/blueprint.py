@@ -5,19 +5,21 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ....module_utils.errors import KilnError
-from ...inventory.specs import NodeSpec
+from ...inventory.specs import NodeSpec, Role
 from ...kubernetes.kubeconfig import api_url, endpoint_url
 from ...run import Machine, Run
 from . import bundle
+from .effects import AT_UPGRADE, Effect, effect_of, reminder
 from .factory import DISK_IMAGE, INSTALLER_ISO, Factory, Schematic
 from .generator import Generator
 from .machine_config import MachineConfig
+from .network import Json
 from .node import Running
 from .patch import components, kiln_patch
 from .talosctl import Talosctl
 from .versions import Pins
 
-FOUNDER = "talos_founder"
+FOUNDER, DISCOVERY_ID = "talos_founder", "talos_discovery_id"
 
 
 def pins_of(run: Run) -> Pins:
@@ -43,12 +45,23 @@ def schematic_of(spec: NodeSpec) -> Schematic:
     return Schematic.of(spec.settings["talos_extensions"])
 
 
+def installs(spec: NodeSpec) -> bool:
+    """Whether the node boots an ISO, and waits for its config in maintenance mode."""
+    return spec.image.name == INSTALLER_ISO or spec.image.iso is not None
+
+
+def boots_securely(spec: NodeSpec, running: Running | None) -> bool:
+    """A template may bring Secure Boot without the inventory's knowing, and the ordinary installer would not boot."""
+    return spec.secure_boot or bool(running and running.secure_boot)
+
+
 def as_built(machine: Machine) -> NodeSpec:
     """The machine's spec, with what only a rebuild can change as it is."""
     if machine.spec is None:
         raise KilnError(f"{machine.name} is not in the inventory")
-    built = machine.built
-    return replace(machine.spec, hostname=built.hostname, nics=built.nics) if built else machine.spec
+    if (built := machine.built) is None:
+        return machine.spec
+    return replace(machine.spec, hostname=built.hostname, nics=built.nics, secure_boot=built.secure_boot)
 
 
 class Blueprint:
@@ -64,29 +77,61 @@ class Blueprint:
         self.talosctl = found[self.pins.talos]
         self.generator = Generator(self.talosctl, run.scratch_dir, self.bundle, run.cluster.name, self.pins)
 
-    @property
-    def endpoint(self) -> str:
-        """Where nodes first look for the Kubernetes API. Once they have joined, they know every server."""
-        if given := endpoint_url(self.run.cluster):
+    def endpoint(self, spec: NodeSpec, running: Running | None = None) -> str:
+        """Where a node first looks for the Kubernetes API. Once it has joined, it knows every server."""
+        run = self.run
+        if given := endpoint_url(run.cluster):
             return given
-        servers = [as_built(server) for server in self.run.control_plane if server.spec and not server.leaving]
-        address = next((server.address for server in servers if server.address), None)
-        if address is None:
+        servers = [server for server in run.control_plane if server.spec and not server.leaving]
+        if joins := run.record.founded and run.operation != "restore":
+            # A server's own API starts only once it has joined, and so does that of any other new one.
+            servers.sort(key=lambda s: (s.name == spec.name, s.fresh or not s.exists, not s.running))
+        urls = [api_url(address) for server in servers if (address := as_built(server).address)]
+        if not urls:
             raise KilnError("no control-plane node has a static address; set vm_ip, cluster_vip or cluster_endpoint")
-        return api_url(address)
+        current = str(running.active.settings.get("cluster.controlPlane.endpoint")) if running else None
+        return current if joins and current in urls else urls[0]
 
-    def config(self, spec: NodeSpec, running: Running | None = None) -> MachineConfig:
-        """A running node keeps the versions that it has, so that only `upgrade` ever changes them."""
-        has = running.active.kubernetes_versions if running else {}
+    def config(self, spec: NodeSpec, running: Running | None = None, disk: Json | None = None) -> MachineConfig:
+        """A running node keeps the versions that it has, so that only `upgrade` ever changes them.
+
+        `disk` selects the disk of a node that is about to install itself.
+        """
+        # Before the founding there is nothing to upgrade, so the inventory's Kubernetes version applies at once.
+        has = running.active.kubernetes_versions if running and self.run.record.founded else {}
         versions = {section: has.get(section, self.pins.kubernetes) for section in components(spec.role)}
-        installer = self.factory.installer(
-            self.schematic_id(spec, running), running.talos if running else self.pins.talos
-        )
-        own = kiln_patch(self.run.cluster, spec, installer=installer, versions=versions)
-        return self.generator.machine_config(spec.role, self.endpoint, own, spec.settings["talos_patches"])
+        settings = {
+            "cluster.id": self.run.record.facts.get(DISCOVERY_ID),
+            "machine.install.diskSelector": running.active.disk_selector if running else disk,
+            "machine.install.image": self.factory.installer(
+                self.schematic_id(spec, running),
+                running.talos if running else self.pins.talos,
+                secure_boot=boots_securely(spec, running),
+            ),
+        }
+
+        def generate(due: set[Effect]) -> MachineConfig:
+            reminders = {"machine.nodeAnnotations": {reminder(effect): "true" for effect in due}}
+            own = kiln_patch(self.run.cluster, spec, versions, settings | reminders)
+            endpoint = self.endpoint(spec, running)
+            return self.generator.machine_config(spec.role, endpoint, own, spec.settings["talos_patches"])
+
+        config = generate(set())
+        due = self._due(spec, config, running)
+        return generate(due) if due else config
 
     def schematic_id(self, spec: NodeSpec, running: Running | None) -> str:
         """A node from the user's own image keeps that image's extensions, unless the inventory lists some."""
         schematic = schematic_of(spec)
         own_image = spec.image.name not in (DISK_IMAGE, INSTALLER_ISO)
         return running.schematic if running and own_image and not schematic.extensions else schematic.id
+
+    def _due(self, spec: NodeSpec, config: MachineConfig, running: Running | None) -> set[Effect]:
+        """What `upgrade` will have to do once the node has this config."""
+        if running is None:
+            # A disk image was installed by its maker, who had not seen these.
+            unseen = not installs(spec) and config.settings.get("machine.install.extraKernelArgs")
+            return {Effect.INSTALL} if unseen else set()
+        deploys = spec.role is Role.CONTROL_PLANE and self.run.record.founded
+        effects = {effect_of(path) for path in running.active.differences(config)}
+        return running.active.due | effects.intersection(AT_UPGRADE if deploys else [Effect.INSTALL])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ....module_utils.errors import KilnError
 from ....module_utils.sizes import GIB, format_size
 from ...inventory.problems import Problems
@@ -9,6 +11,7 @@ from ...inventory.specs import Inventory, NodeSpec, Role
 from . import bundle
 from .factory import DISK_IMAGE, INSTALLER_ISO
 from .generator import BadConfig, has_content
+from .node import etcd_name
 from .versions import KUBERNETES, OLDEST_TALOS, TALOS, check_pair, minor
 
 _MIN_DISK = 10 * GIB
@@ -39,12 +42,26 @@ def _check_cluster(inventory: Inventory, problems: Problems) -> None:
     except KilnError as error:
         problems.add(cluster.name, "talos_secrets", str(error))
     servers = [node for node in inventory.members if node.role is Role.CONTROL_PLANE]
+    _check_etcd_names(servers, problems)
     if servers and not (cluster.vip or cluster.endpoint or any(server.address for server in servers)):
         problems.add(
             servers[0].name,
             "vm_ip",
             "Talos needs the API's address before any node boots; set a static vm_ip, cluster_vip or cluster_endpoint",
         )
+
+
+def _check_etcd_names(servers: Sequence[NodeSpec], problems: Problems) -> None:
+    holders: dict[str, NodeSpec] = {}
+    for server in servers:
+        name = etcd_name(server.hostname)
+        if (holder := holders.setdefault(name, server)) is not server:
+            problems.add(
+                server.name,
+                "vm_hostname",
+                f"etcd would call both it and {holder.name} {name}, and each would evict the other; "
+                "make their hostnames differ before the first dot",
+            )
 
 
 def _check_hardware(node: NodeSpec, problems: Problems) -> None:
@@ -64,8 +81,6 @@ def _check_boot(node: NodeSpec, problems: Problems) -> None:
     if node.image.name not in (None, DISK_IMAGE, INSTALLER_ISO):
         advice = f"use {DISK_IMAGE} or {INSTALLER_ISO}, or leave it unset"
         problems.add(node.name, "vm_image", f"{node.image.name} is not Talos; {advice}")
-    if node.secure_boot and node.image.name:
-        problems.add(node.name, "vm_secure_boot", "the firmware does not trust Talos's stock images; turn it off")
     for patch in node.settings["talos_patches"]:
         try:
             has_content(patch)

@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 
 from ....module_utils.changes import Change, as_diff
 from ....module_utils.errors import KilnError
-from ....module_utils.serialise import dump_yaml
-from ...action import Outcome, RunAction
+from ...action import Outcome, RunAction, say
 from ...inventory.specs import Role
 from ...kubernetes.api import Api
 from ...nodes.ssh import forward
@@ -20,6 +19,7 @@ from ...run import Machine, Run
 from .blueprint import Blueprint, as_built
 from .bundle import kubernetes_authority
 from .node import InMaintenance, Node, Running
+from .talosconfig import new_context, talosconfig
 
 T = TypeVar("T")
 
@@ -41,7 +41,9 @@ class Cluster(ExitStack):
         self._lock = threading.Lock()
         # The run has a certificate of its own, so it works whatever became of the state folder's.
         if "talosconfig" not in run.memo:
-            run.memo["talosconfig"] = self.generator.file(dump_yaml(self.generator.talosconfig()))
+            run.memo["talosconfig"] = self.generator.file(
+                talosconfig(run.cluster.name, new_context(self.blueprint.bundle))
+            )
         self._talosconfig: Path = run.memo["talosconfig"]
 
     @property
@@ -97,8 +99,17 @@ class Cluster(ExitStack):
         return self.wait("the Talos API", inspect, as_built(machine).boot_timeout or None)
 
     def wait_for_etcd(self, machine: Machine) -> None:
+        rebooted = False
+
         def healthy() -> None:
-            etcd = self.node(machine).service("etcd")
+            nonlocal rebooted
+            node = self.node(machine)
+            etcd = node.service("etcd")
+            # After half an hour without a cluster to join, etcd stops trying, and Talos's API cannot restart it.
+            if etcd.gave_up_joining and not (rebooted or self.run.check_mode or node.has_etcd_data()):
+                say(f"  {machine.name}: rebooting, because its etcd has given up waiting for a cluster to join")
+                rebooted = True
+                self.through_reboot(machine, Node.reboot)
             if not etcd.healthy:
                 raise NotYet(f"etcd is {etcd}")
 

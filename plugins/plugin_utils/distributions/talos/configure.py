@@ -13,7 +13,11 @@ from ...operations.steps import service_restarts
 from ...run import Machine
 from .blueprint import as_built
 from .cluster import Cluster
+from .effects import Effect, effect_of
+from .installation import install, note_installed, refuse_unless_expected
+from .machine_config import MachineConfig
 from .node import NeedsReboot, Running
+from .static_pods import await_control_plane
 
 
 def configure(cluster: Cluster, machines: Sequence[Machine]) -> dict[str, list[Change]]:
@@ -22,66 +26,83 @@ def configure(cluster: Cluster, machines: Sequence[Machine]) -> dict[str, list[C
     cluster.fail(errors)
     up = [machine for machine in machines if machine.name in cluster.inspected and not machine.error]
     # A patch may restart the API server or break a node, so servers take theirs one at a time.
-    servers = [[machine] for machine in up if machine.role is Role.CONTROL_PLANE]
-    for batch in [*servers, [machine for machine in up if machine.role is Role.WORKER]]:
-        converged, errors = for_each("the machine configs", batch, lambda machine: _converge(cluster, machine))
-        for name, found in converged.items():
-            changes[name] += found
+    servers = [machine for machine in up if machine.role is Role.CONTROL_PLANE]
+    unproven: list[Machine] = []
+    for server in servers:
+        converged, errors = for_each("the machine configs", [server], lambda each: _converge(cluster, each, unproven))
+        changes[server.name] += converged.get(server.name, [])
         cluster.fail(errors)
-        if errors and batch in servers:
-            cluster.halt(f"{batch[0].name} failed with its new config, so the nodes after it keep their old ones")
-            break
-    return changes
+        if errors:
+            cluster.halt(f"Stopped at {server.name}, so the nodes after it keep their old configs")
+            return changes
+    workers = [machine for machine in up if machine.role is Role.WORKER]
+    converged, errors = for_each("the machine configs", workers, lambda worker: _converge(cluster, worker, []))
+    cluster.fail(errors)
+    return {name: found + converged.get(name, []) for name, found in changes.items()}
 
 
 def bring_up(cluster: Cluster, machine: Machine) -> list[Change]:
-    """Wait until the node answers as one of this cluster, giving it its config if it asks for one."""
+    """Wait until the node answers as one of this cluster, giving it its config if it is due to ask for one."""
     running, changes = cluster.wait_for_api(machine), []
     if running is None:
+        refuse_unless_expected(cluster.run, machine)
         changes = [Change("machine config", "maintenance mode", "installed")]
         if cluster.run.check_mode:
             return changes
-        _install(cluster, machine)
+        install(cluster.blueprint, machine, cluster.node(machine))
         running = cluster.wait("the installation", cluster.node(machine).inspect)
+    note_installed(cluster.run, machine)
     cluster.inspected[machine.name] = running
     return changes
 
 
 def pending_restart(running: Running) -> list[str]:
     """The settings that the node has stored and does not use yet."""
-    return [change.field for change in running.active.changes_to(running.stored, Kind.RESTART, lambda value: "")]
+    return running.active.differences(running.stored)
 
 
-def _install(cluster: Cluster, machine: Machine) -> None:
-    node, spec = cluster.node(machine), as_built(machine)
-    # Maintenance mode has no certificate to check, and the config holds the cluster's keys.
-    if spec.nics[0].mac not in node.macs_in_maintenance():
-        raise KilnError(
-            f"the Talos at {machine.address} is another machine, without the MAC {spec.nics[0].mac}; "
-            "free the address or choose another vm_ip"
-        )
-    node.install(cluster.generator.file(cluster.blueprint.config(spec).text))
-
-
-def _converge(cluster: Cluster, machine: Machine) -> list[Change]:
+def _converge(cluster: Cluster, machine: Machine, unproven: list[Machine]) -> list[Change]:
+    """`unproven` collects the servers that had their configs before this run, which may be what broke them."""
     run, node, running = cluster.run, cluster.node(machine), cluster.inspected[machine.name]
-    # Before the founding there is nothing to upgrade, so the inventory's Kubernetes version applies at once.
-    basis = running if run.record.founded else replace(running, active=cluster.blueprint.config(as_built(machine)))
-    wanted = cluster.blueprint.config(as_built(machine), basis)
+    wanted = cluster.blueprint.config(as_built(machine), running)
     changes = running.active.changes_to(wanted, Kind.LIVE, run.secrets.digest)
     unstored = running.stored.changes_to(wanted, Kind.LIVE, run.secrets.digest)
+    gated = machine.role is Role.CONTROL_PLANE and run.record.founded and not run.check_mode
     if not changes and not unstored:
+        unproven += [] if machine.fresh else [machine]
         return []
+    while gated and unstored and unproven:
+        _await_peer(cluster, unproven.pop())
     file = cluster.generator.file(wanted.text)
     try:
+        if any(_needs_reboot(change.field, founded=run.record.founded) for change in changes):
+            raise NeedsReboot
         node.apply(file, dry_run=run.check_mode)
     except NeedsReboot:
         if unstored and not run.check_mode:
             node.stage(file)
         service_restarts(run)[machine.name] = [change.field for change in changes]
         return [replace(change, kind=Kind.RESTART, stored=not unstored) for change in changes]
-    if machine.role is Role.CONTROL_PLANE and run.record.founded and not run.check_mode:
-        cluster.wait_for_etcd(machine)
-        with cluster.kubernetes() as api:
-            cluster.wait("its Kubernetes API", lambda: api.check_ready(machine))
-    return changes or unstored
+    cluster.inspected[machine.name] = replace(running, active=wanted, stored=wanted)
+    if gated:
+        await_control_plane(cluster, machine)
+    return [_explained(cluster, machine, change, wanted) for change in changes] or unstored
+
+
+def _needs_reboot(path: str, *, founded: bool) -> bool:
+    # The bootstrap starts etcd anew.
+    return effect_of(path) is Effect.REBOOT and (founded or not path.startswith("cluster.etcd"))
+
+
+def _await_peer(cluster: Cluster, peer: Machine) -> None:
+    try:
+        await_control_plane(cluster, peer)
+    except KilnError as error:
+        raise KilnError(f"it was left alone, because {peer.name} is not well with its own config: {error}") from None
+
+
+def _explained(cluster: Cluster, machine: Machine, change: Change, wanted: MachineConfig) -> Change:
+    effect = effect_of(change.field)
+    if effect is Effect.NEW_VOLUME:
+        cluster.run.notes.append(f"{machine.name}: {change.field} shapes only a new volume (run the playbook replace)")
+    return replace(change, advice="it takes effect with the playbook upgrade") if effect in wanted.due else change

@@ -6,15 +6,24 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from http import HTTPStatus
+from urllib.parse import urljoin
 
 from ....module_utils.errors import KilnError
 from ....module_utils.images.source import NETWORK_ERRORS, Transport, printable, request
+from ...inventory.problems import suggest
 from ...inventory.specs import ImageSpec
+from ...nodes.waiting import NotYet, wait_for
 
 DISK_IMAGE, INSTALLER_ISO = "talos", "talos-iso"
 GUEST_AGENT = "siderolabs/qemu-guest-agent"
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
+BUILD_POLL = 15.0
+
+_BUILD_TIMEOUT = 21 * 60  # The factory gives up on a build after 20 minutes.
+# The factory still takes these, and no longer lists them.
+_FORMER_NAMES = """amdgpu-firmware gasket i915-ucode nonfree-kmod-nvidia nvidia-container-toolkit nvidia-fabricmanager
+    nvidia-open-gpu-kernel-modules talos-vmtoolsd usb-modem v4l-uvc xe-guest-utilities"""
 
 
 @dataclass(frozen=True)
@@ -41,12 +50,33 @@ class Schematic:
 class Factory:
     url: str
 
-    def image(self, name: str, schematic: Schematic, version: str, arch: str) -> ImageSpec:
-        stem = f"{self.url.rstrip('/')}/image/{schematic.id}/{version}/nocloud-{ARCHITECTURES[arch]}"
+    def image(self, name: str, schematic: Schematic, version: str, arch: str, *, secure_boot: bool) -> ImageSpec:
+        stem = self._at(f"image/{schematic.id}/{version}/nocloud-{ARCHITECTURES[arch]}{_flavour(secure_boot)}")
         return ImageSpec(iso=f"{stem}.iso") if name == INSTALLER_ISO else ImageSpec(url=f"{stem}.qcow2")
 
-    def installer(self, schematic_id: str, version: str) -> str:
-        return f"{urlsplit(printable(self.url)).netloc}/nocloud-installer/{schematic_id}:{version}"
+    def installer(self, schematic_id: str, version: str, *, secure_boot: bool) -> str:
+        repository = printable(self.url).partition("://")[2].rstrip("/")
+        return f"{repository}/nocloud-installer{_flavour(secure_boot)}/{schematic_id}:{version}"
+
+    def manifest_url(self, schematic_id: str, version: str, *, secure_boot: bool) -> str:
+        """What a node asks for first when it pulls that installer."""
+        name = self.installer(schematic_id, version, secure_boot=secure_boot).partition("/")[2].rpartition(":")[0]
+        return urljoin(self.url, f"/v2/{name}/manifests/{version}")
+
+    def unknown_extensions(self, schematic: Schematic, version: str) -> list[str]:
+        """A complaint about each that the factory would take in a schematic, and then fail to build."""
+        if not schematic.extensions:
+            return []
+        try:
+            with request(self._at(f"version/{version}/extensions/official"), Transport()) as response:
+                offered = [extension["name"] for extension in json.load(response)]
+        except (*NETWORK_ERRORS, LookupError, TypeError):
+            return []  # A mirror need not have the list, and `register` names a factory that is down.
+        return [
+            f"Talos {version} has no extension {name}; {suggest(name, offered)}"
+            for name in schematic.extensions
+            if name not in offered and name.removeprefix("siderolabs/") not in _FORMER_NAMES.split()
+        ]
 
     def register(self, schematic: Schematic) -> None:
         """The factory builds only schematics that it has been sent. It knows the empty one already."""
@@ -55,9 +85,33 @@ class Factory:
         body = json.dumps({"customization": {"systemExtensions": {"officialExtensions": schematic.extensions}}})
         where = f"the Image Factory at {printable(self.url)}"
         try:
-            with request(f"{self.url.rstrip('/')}/schematics", Transport(), method="POST", data=body) as response:
+            with request(self._at("schematics"), Transport(), method="POST", data=body) as response:
                 registered = json.load(response)["id"]
         except (*NETWORK_ERRORS, LookupError, TypeError) as error:
             raise KilnError(f"{where} did not take the extensions ({error}); check talos_factory_url") from None
         if registered != schematic.id:
             raise KilnError(f"{where} calls these extensions {registered}, not {schematic.id}; check talos_factory_url")
+
+    def _at(self, path: str) -> str:
+        return f"{self.url.rstrip('/')}/{path}"
+
+
+def await_build(url: str) -> None:
+    """The factory builds on the first request and is silent until it is done, for longer than a download waits.
+
+    Any other failure is left to the download, whose machine may have a copy, or a route that this one lacks.
+    """
+
+    def built() -> None:
+        try:
+            request(url, Transport(timeout=BUILD_POLL), method="HEAD").close()
+        except NETWORK_ERRORS as error:
+            # A connection that times out is a URLError, so this is a server that has the request.
+            if isinstance(error, TimeoutError) or getattr(error, "code", None) == HTTPStatus.GATEWAY_TIMEOUT:
+                raise NotYet(f"it is still building {printable(url)}") from None
+
+    wait_for("the Image Factory", built, timeout=_BUILD_TIMEOUT)
+
+
+def _flavour(secure_boot: bool) -> str:
+    return "-secureboot" if secure_boot else ""

@@ -13,6 +13,7 @@ from .blueprint import founder_of
 from .cluster import Cluster, is_due
 from .node import InMaintenance
 from .talosctl import TalosctlError
+from .twins import refuse_foreign_servers
 
 
 def needs_founding(run: Run, has_data: Mapping[str, bool], silent: Mapping[str, str]) -> bool:
@@ -39,7 +40,10 @@ def found_once(cluster: Cluster) -> Machine | None:
     founder = founder_of(run)
     if founder is None or not any(is_due(run, server) for server in run.control_plane):
         return None
-    if not needs_founding(run, *ask_servers(cluster)):
+    has_data, silent = ask_servers(cluster)
+    if not run.record.founded:
+        refuse_foreign_servers(cluster, [run.machines[name] for name in has_data])
+    if not needs_founding(run, has_data, silent):
         run.remember(founded=True)
         return None
     if not run.check_mode:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -55,7 +55,7 @@ class Generator:
     pins: Pins
 
     def machine_config(self, role: Role, endpoint: str, own: list[Json], patches: Sequence[Document]) -> MachineConfig:
-        """A config that passes strict validation."""
+        """A config that passes validation."""
         own_patch = Document("the inventory's machine config", yaml.safe_dump_all(own))
         layers = [own_patch, *filter(has_content, patches)]
         try:
@@ -71,10 +71,6 @@ class Generator:
         files = self.file(config.text), "--patch", f"@{self.file(dump_yaml(patch))}"
         return MachineConfig(self.talosctl.run("machineconfig", "patch", *files))
 
-    def talosconfig(self) -> dict[str, Any]:
-        """A new administrator's certificate, good for a year, and no endpoints."""
-        return dict(yaml.safe_load(self.talosctl.run(*self._arguments("talosconfig", "https://unused:6443"))))
-
     def file(self, text: str) -> Path:
         file = self._named_for(text)
         if not file.exists():
@@ -82,15 +78,15 @@ class Generator:
         return file
 
     def _build(self, role: Role, endpoint: str, layers: Sequence[Document]) -> MachineConfig:
-        arguments = self._arguments("controlplane" if role is Role.CONTROL_PLANE else "worker", endpoint)
+        arguments = self._arguments(role, endpoint)
         arguments += [f"--config-patch=@{self.file(layer.text)}" for layer in layers]
         # Files are named by content, so the arguments say all, and later tasks of the run can reuse the result.
         result = self._named_for(repr(arguments))
         if not result.exists():
             text = self.talosctl.run(*arguments)
-            self.talosctl.run("validate", "--strict", "--mode=cloud", "--config", self.file(text))
-            write_atomically(result, text.encode(), durable=False)
-        return MachineConfig(result.read_text(encoding="utf-8"))
+            warnings = self.talosctl.validate(self.file(text))
+            write_atomically(result, json.dumps({"text": text, "warnings": warnings}).encode(), durable=False)
+        return MachineConfig(**json.loads(result.read_bytes()))
 
     def _passes(self, role: Role, endpoint: str, layers: Sequence[Document]) -> bool:
         try:
@@ -99,10 +95,10 @@ class Generator:
             return False
         return True
 
-    def _arguments(self, kind: str, endpoint: str) -> list[str]:
+    def _arguments(self, role: Role, endpoint: str) -> list[str]:
         return [
             *("gen", "config", self.cluster_name, endpoint),
-            f"--output-types={kind}",
+            f"--output-types={'controlplane' if role is Role.CONTROL_PLANE else 'worker'}",
             "--output=-",
             f"--with-secrets={self.file(dump_yaml(self.bundle))}",
             f"--talos-version={self.pins.schema}",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from ....module_utils.changes import Change, Kind
+from .effects import AT_UPGRADE, Effect, reminder
 from .patch import COMPONENTS
 from .versions import VERSION
 
@@ -20,15 +21,26 @@ _SHOWN = re.compile(
     r"|(machine|cluster)\.\w+\.(image|certSANs)"
     r"|(Hostname|Resolver|Link|LinkAlias|VLAN|Layer2VIP|TimeSync)Config\b.*"
 )
+_REMINDERS = {f"machine.nodeAnnotations.{reminder(effect)}": effect for effect in AT_UPGRADE}
 
 
 @dataclass(frozen=True)
 class MachineConfig:
     text: str = field(repr=False)
+    warnings: Sequence[str] = ()  # What `talosctl validate` said of it.
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         """Every value by its dotted path, which in a document other than the main one starts with its kind and name."""
+        return {path: value for path, value in self._values.items() if path not in _REMINDERS}
+
+    @property
+    def due(self) -> set[Effect]:
+        """What `upgrade` has yet to do for these settings."""
+        return {effect for path, effect in _REMINDERS.items() if path in self._values}
+
+    @cached_property
+    def _values(self) -> dict[str, Any]:
         settings: dict[str, Any] = {}
         for document in filter(None, yaml.load_all(self.text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))):
             title = " ".join(str(document[key]) for key in ("kind", "name") if key in document)
@@ -54,6 +66,14 @@ class MachineConfig:
     def has_cni(self) -> bool:
         return self.settings.get("cluster.network.cni.name") != "none"
 
+    @property
+    def disk_selector(self) -> dict[str, Any]:
+        prefix = "machine.install.diskSelector."
+        return {path.removeprefix(prefix): value for path, value in self.settings.items() if path.startswith(prefix)}
+
+    def differences(self, other: MachineConfig) -> list[str]:
+        return [path for path in self.settings | other.settings if self.settings.get(path) != other.settings.get(path)]
+
     def changes_to(self, wanted: MachineConfig, kind: Kind, digest: Callable[[object], str]) -> list[Change]:
         def show(path: str, settings: dict[str, Any]) -> str:
             if path not in settings:
@@ -63,8 +83,7 @@ class MachineConfig:
 
         return [
             Change(path, show(path, self.settings), show(path, wanted.settings), kind)
-            for path in self.settings | wanted.settings
-            if self.settings.get(path) != wanted.settings.get(path)
+            for path in self.differences(wanted)
         ]
 
 
@@ -73,6 +92,7 @@ _NO_OPS: tuple[tuple[str, object], ...] = (
     ("persist", True),
     ("machine.network", {}),
     ("machine.certSANs", []),
+    ("machine.nodeAnnotations", {}),
 )
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ....module_utils.errors import KilnError
+from ....module_utils.sizes import format_size
 from ...nodes.ssh import tunnel
 from .factory import Schematic
 from .machine_config import MachineConfig
@@ -17,10 +19,19 @@ from .versions import minor, numbers
 
 _PORT = 50000
 _TIMEOUT = 20
+_IMAGE_FLAGS = {
+    "cluster.apiServer": "--apiserver-image",
+    "cluster.controllerManager": "--controller-manager-image",
+    "cluster.scheduler": "--scheduler-image",
+    "cluster.proxy": "--proxy-image",
+}
 _ETCD_DATA = "/var/lib/etcd"
 # A member that has never started has no name.
 _MEMBER = re.compile(r"\b(?P<id>[0-9a-f]{16}) +(?:(?P<name>[\w.-]+) +)?https?://.* (?P<learner>true|false)\b")
-_COLUMNS = re.compile(r"\s{2,}")
+# The event of a failed service goes on over indented lines.
+_SERVICE = re.compile(
+    r"^\S+ +(?P<name>\S+) +(?P<state>\w+) +(?P<health>OK|Fail|\?) +\S* ?ago *(?P<event>.*(?:\n\s.*)*)", re.MULTILINE
+)
 
 
 class InMaintenance(KilnError):
@@ -39,6 +50,7 @@ class Running:
     schematic: str
     active: MachineConfig
     stored: MachineConfig  # What it will boot with.
+    secure_boot: bool = False
 
     @property
     def kubernetes(self) -> str:
@@ -51,8 +63,31 @@ class Service:
     healthy: bool
     last_event: str
 
+    @property
+    def gave_up_joining(self) -> bool:
+        return self.state == "Failed" and "failed to build initial etcd cluster" in self.last_event
+
     def __str__(self) -> str:
         return f"{self.state}: {self.last_event}"
+
+
+@dataclass(frozen=True)
+class Disk:
+    path: str
+    size: int
+    bus_path: str
+    links: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.path} ({format_size(self.size)})"
+
+
+@dataclass(frozen=True)
+class Affiliate:
+    """A machine that has told the discovery service of itself. It is listed for half an hour after its end."""
+
+    hostname: str
+    addresses: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -95,11 +130,40 @@ class Node:
             raise KilnError("it has not loaded its config")
         extensions = {item["spec"]["metadata"]["name"]: item["spec"]["metadata"] for item in self._get("extensions")}
         schematic = extensions["schematic"]["version"] if "schematic" in extensions else Schematic().id
-        return Running(version, schematic, configs["v1alpha1"], configs.get("persistent", configs["v1alpha1"]))
+        secure_boot = any(item["spec"]["secureBoot"] for item in self._get("securitystate"))
+        active = configs["v1alpha1"]
+        return Running(version, schematic, active, configs.get("persistent", active), secure_boot)
+
+    def static_pods(self) -> list[Any]:
+        """The pods as Talos wants them now, which its kubelet may not have started yet."""
+        return [item["spec"] for item in self._get("staticpods")]
+
+    def discovered_servers(self) -> list[Affiliate]:
+        """Unlike `members`, this lists both of two machines that have one name."""
+        specs = [item["spec"] for item in self._get("affiliates")]
+        servers = [spec for spec in specs if spec["machineType"] == "controlplane"]
+        return [Affiliate(server["hostname"], tuple(server["addresses"] or ())) for server in servers]
+
+    def reaches(self, address: str) -> bool:
+        """Whether, seen from this node, a machine with the same CA answers there."""
+        try:
+            self._call("version", "--json", onward=address)
+        except TalosctlError:
+            return False
+        return True
 
     def macs_in_maintenance(self) -> set[str]:
         links = _objects(self._call_in_maintenance("get", "links", "--output=json"))
         return {link["spec"].get("hardwareAddr", "") for link in links}
+
+    def disks_in_maintenance(self) -> list[Disk]:
+        """Those on which the installer could write."""
+        specs = [item["spec"] for item in _objects(self._call_in_maintenance("get", "disks", "--output=json"))]
+        return [
+            Disk(spec["dev_path"], spec["size"], spec.get("bus_path", ""), tuple(spec.get("symlinks", ())))
+            for spec in specs
+            if spec.get("transport") and not (spec["readonly"] or spec["cdrom"])
+        ]
 
     def install(self, config: Path) -> None:
         self._call_in_maintenance("apply-config", "--file", config)
@@ -121,17 +185,27 @@ class Node:
     def reboot(self) -> None:
         self._call("reboot", "--wait=false")
 
+    def shut_down(self) -> None:
+        """Without the drain of its own that the power button and the guest agent start."""
+        self._call("shutdown", "--force", "--wait=false")
+
     def upgrade(self, installer: str, *, force: bool, timeout: float) -> None:
         # The node is drained already, and Kiln waits for it itself.
         undrained = ["--drain=false"] if minor(self.talosctl.version) >= (1, 13) else []
         forced = ["--force"] if force else []
         self._call("upgrade", f"--image={installer}", "--wait=false", *undrained, *forced, timeout=timeout)
 
-    def upgrade_kubernetes(self, before: str, after: str, *, dry_run: bool, timeout: float) -> None:
-        versions = f"--from={before.removeprefix('v')}", f"--to={after.removeprefix('v')}"
-        plain = "--with-docs=false", "--with-examples=false", "--pre-pull-images=false"
+    def upgrade_kubernetes(
+        self, before: str, after: str, images: Mapping[str, str], *, dry_run: bool, timeout: float
+    ) -> None:
+        """Leaves the workers alone. Without the `images` in use, it would move them to Kubernetes' own registry."""
         self._call(
-            "upgrade-k8s", *versions, *plain, f"--endpoint={self._host}:6443", f"--dry-run={dry_run}", timeout=timeout
+            "upgrade-k8s",
+            *(f"--from={before.removeprefix('v')}", f"--to={after.removeprefix('v')}"),
+            *(f"{flag}={_repository(images[section])}" for section, flag in _IMAGE_FLAGS.items() if section in images),
+            *("--upgrade-kubelet=false", "--with-docs=false", "--with-examples=false", "--pre-pull-images=false"),
+            *(f"--endpoint={self._host}:6443", f"--dry-run={dry_run}"),
+            timeout=timeout,
         )
 
     def wipe_ephemeral(self) -> None:
@@ -142,10 +216,9 @@ class Node:
         self._call("service", "kubelet", "restart", timeout=120)
 
     def service(self, name: str) -> Service:
-        for line in self._call("service").splitlines()[1:]:
-            _, service, state, health, *rest = _COLUMNS.split(line.strip())
-            if service == name:
-                return Service(state, health == "OK", rest[-1] if rest else "")
+        for row in _SERVICE.finditer(self._call("service")):
+            if row["name"] == name:
+                return Service(row["state"], row["health"] == "OK", " ".join(row["event"].split()))
         return Service("Absent", False, "it has not been loaded")
 
     def log(self, service: str, lines: int) -> str:
@@ -189,8 +262,8 @@ class Node:
     def _get(self, resource: str) -> list[Any]:
         return _objects(self._call("get", resource, "--output=json"))
 
-    def _call(self, *arguments: str | Path, timeout: float = _TIMEOUT) -> str:
-        target = f"--talosconfig={self.talosconfig}", f"--endpoints={self.address}", f"--nodes={self.address}"
+    def _call(self, *arguments: str | Path, timeout: float = _TIMEOUT, onward: str | None = None) -> str:
+        target = f"--talosconfig={self.talosconfig}", f"--endpoints={self.address}", f"--nodes={onward or self.address}"
         return self.talosctl.run(*arguments, *target, timeout=timeout, proxy=self.proxy)
 
     def _call_in_maintenance(self, *arguments: str | Path) -> str:
@@ -198,6 +271,14 @@ class Node:
         with tunnel(self.jump, self.address, _PORT) as (host, port):
             target = f"--nodes={host}:{port}" if self.jump else f"--nodes={host}"
             return self.talosctl.run(*arguments, "--insecure", target, timeout=_TIMEOUT)
+
+
+def etcd_name(hostname: str) -> str:
+    return hostname.partition(".")[0]
+
+
+def _repository(image: str) -> str:
+    return re.sub(r":[^/]*$", "", image.partition("@")[0])
 
 
 def _objects(output: str) -> list[Any]:

@@ -26,13 +26,14 @@ _KUBELETS_DOMAINS = (".kubelet.kubernetes.io", ".node.kubernetes.io")
 _KUBELETS_LABELS = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
 
 
-def kiln_patch(cluster: ClusterSpec, spec: NodeSpec, *, installer: str, versions: Mapping[str, str]) -> list[Json]:
-    """`versions` has the Kubernetes version of each of `components(spec.role)`."""
+def kiln_patch(
+    cluster: ClusterSpec, spec: NodeSpec, versions: Mapping[str, str], more: Mapping[str, Any]
+) -> list[Json]:
+    """`versions` has the Kubernetes version of each of `components(spec.role)`. `more` has settings by path."""
     subnets = node_subnets(spec.nics)
     settings: dict[str, Any] = {
-        "machine.install.image": installer,
-        "machine.install.disk": "/dev/vda" if spec.root_disk.bus == "virtio" else "/dev/sda",
-        "machine.install.diskSelector.size": f"== {spec.root_disk.size}" if root_name_is_unsure(spec) else None,
+        **more,
+        "machine.install.disk": f"{device_prefix(spec)}a",
         "machine.kubelet.nodeIP.validSubnets": subnets,
         "machine.kubelet.registerWithFQDN": "." in spec.hostname,
         **{f"{section}.image": f"{COMPONENTS[section]}:{version}" for section, version in versions.items()},
@@ -41,7 +42,7 @@ def kiln_patch(cluster: ClusterSpec, spec: NodeSpec, *, installer: str, versions
     if spec.role is Role.CONTROL_PLANE:
         settings |= {
             "machine.nodeLabels": dict(spec.labels),
-            "machine.nodeTaints": {t["key"]: f"{t['value']}:{t['effect']}".removeprefix(":") for t in taints},
+            "machine.nodeTaints": {t["key"]: f"{t.get('value', '')}:{t['effect']}".removeprefix(":") for t in taints},
             "cluster.allowSchedulingOnControlPlanes": cluster.schedule_on_control_plane,
             "cluster.apiServer.certSANs": [*cluster.api_names, *filter(None, [cluster.vip])],
             "cluster.apiServer.extraArgs": {"service-account-issuer": _TOKEN_ISSUER, "api-audiences": _TOKEN_ISSUER},
@@ -64,10 +65,9 @@ def components(role: Role) -> Mapping[str, str]:
     return COMPONENTS if role is Role.CONTROL_PLANE else KUBELET
 
 
-def root_name_is_unsure(spec: NodeSpec) -> bool:
-    """Whether Linux may name another disk first. SCSI and SATA disks share the names sda, sdb and so on."""
-    virtio = spec.root_disk.bus == "virtio"
-    return any(disk.bus is None or (disk.bus == "virtio") == virtio for disk in spec.extra_disks)
+def device_prefix(spec: NodeSpec) -> str:
+    """How the root disk's name starts. Its last letter depends on which disk Linux finds first."""
+    return "/dev/vd" if spec.root_disk.bus == "virtio" else "/dev/sd"
 
 
 def nested(settings: Mapping[str, Any]) -> Json:

@@ -13,13 +13,15 @@ from ...inventory.specs import Inventory, NodeSpec
 from ...nodes.waiting import for_each
 from ...run import Machine, Run
 from . import bundle
-from .blueprint import FOUNDER, Blueprint, as_built, founder_of, pins_of, schematic_of
-from .factory import GUEST_AGENT, INSTALLER_ISO, Factory
+from .blueprint import FOUNDER, Blueprint, as_built, founder_of, installs, schematic_of
+from .factory import DISK_IMAGE, GUEST_AGENT, INSTALLER_ISO
 from .generator import BadConfig
+from .images import factory_image, order_images
+from .installation import expect_installs, has_lookalike_disk
 from .network import seed_network
-from .patch import root_name_is_unsure
 from .talosctl import Talosctl
-from .versions import KUBERNETES, Pins, check_pair
+from .twins import keep_apart
+from .versions import KUBERNETES, OLDEST_ENROLLING_DISK, Pins, check_pair, minor
 
 
 def mint(inventory: Inventory) -> dict[str, Any]:
@@ -45,51 +47,56 @@ def prepare(run: Run, problems: Problems) -> None:
     _, errors = for_each("the machine configs", machines, lambda machine: _validate(blueprint, machine, problems))
     for name, reason in errors.items():
         problems.add(name, "talos_patches", reason)
+    new = [m for m in machines if m.selected and m.found is None]
+    if run.operation == "replace":
+        new = [machine for machine in machines if machine.name in run.selection]
+    for machine in new:
+        _check_new(blueprint, machine, problems)
+    expect_installs(run, new)
+    if not problems.errors:
+        keep_apart(blueprint, problems)
     if not problems.errors and not run.check_mode:
-        new = [m for m in machines if m.selected and m.found is None]
-        for schematic in {schematic_of(as_built(machine)) for machine in new if _uses_factory(as_built(machine))}:
-            blueprint.factory.register(schematic)
+        order_images(blueprint, new, problems)
 
 
 def shape(run: Run, machine: Machine, spec: NodeSpec) -> NodeSpec:
-    schematic = schematic_of(spec)
     # The extension waits for the agent's port, and a hypervisor that has the port waits for the extension.
-    spec = replace(spec, guest_agent=GUEST_AGENT in schematic.extensions)
+    spec = replace(spec, guest_agent=GUEST_AGENT in schematic_of(spec).extensions)
+    if spec.secure_boot:  # No vendor's key signs Talos, which enrols its own where the firmware has none.
+        spec = replace(spec, vendor_keys=False)
     if spec.image.name is None:
         return spec
-    factory = Factory(run.cluster.settings["talos_factory_url"])
-    image = factory.image(spec.image.name, schematic, pins_of(run).talos, machine.arch)
-    return replace(spec, image=replace(image, checksum=spec.image.checksum))
+    return replace(spec, image=replace(factory_image(run, spec, machine.arch), checksum=spec.image.checksum))
 
 
 def seed(run: Run, machine: Machine, spec: NodeSpec, meta: Mapping[str, str]) -> dict[str, str]:
     # Talos ignores #cloud-config and waits in maintenance mode. It also ignores meta-data without a network-config.
-    installs = _installs(spec)
     return {
-        "user-data": "#cloud-config\n" if installs else Blueprint(run).config(spec).text,
+        "user-data": "#cloud-config\n" if installs(spec) else Blueprint(run).config(spec).text,
         "meta-data": dump_yaml({**meta, "hostname": spec.hostname}),
-        "network-config": dump_yaml(seed_network(spec.nics if installs else ())),
+        "network-config": dump_yaml(seed_network(spec.nics if installs(spec) else ())),
     }
 
 
-def _installs(spec: NodeSpec) -> bool:
-    return spec.image.name == INSTALLER_ISO or spec.image.iso is not None
-
-
-def _uses_factory(spec: NodeSpec) -> bool:
-    return spec.image.name is not None or _installs(spec)
-
-
 def _validate(blueprint: Blueprint, machine: Machine, problems: Problems) -> None:
-    spec = as_built(machine)
     try:
-        blueprint.config(spec)
+        for warning in blueprint.config(as_built(machine)).warnings:
+            problems.warn(machine.name, "talos_patches", f"Talos warns: {warning}")
     except BadConfig as error:
         problems.add(machine.name, error.source, error.reason)
-    if (
-        _installs(spec)
-        and root_name_is_unsure(spec)
-        and spec.root_disk.size in (disk.size for disk in spec.extra_disks)
-    ):
+
+
+def _check_new(blueprint: Blueprint, machine: Machine, problems: Problems) -> None:
+    spec = machine.spec
+    if spec is None:
+        return
+    if spec.secure_boot and spec.image.name == DISK_IMAGE and minor(blueprint.pins.talos) < OLDEST_ENROLLING_DISK:
+        problems.add(
+            machine.name,
+            "vm_secure_boot",
+            f"the disk image of Talos {blueprint.pins.talos} enrols no keys, so it would boot without Secure Boot; "
+            f"set vm_image: {INSTALLER_ISO}",
+        )
+    if installs(spec) and has_lookalike_disk(spec):
         advice = "give them different sizes"
         problems.add(machine.name, "vm_extra_disks", f"the installer cannot tell one from the root disk; {advice}")

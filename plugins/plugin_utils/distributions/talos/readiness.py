@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ....module_utils.changes import Change
+from ...inventory.problems import name_some
 from ...inventory.specs import Role
 from ...kubernetes.api import Api
 from ...kubernetes.kubeconfig import api_url, converge_kubeconfig, endpoint_url
@@ -16,12 +17,12 @@ from ...run import Machine, Run
 from .blueprint import Blueprint, as_built
 from .cluster import Cluster
 from .configure import pending_restart
+from .images import EXTENSIONS
 from .node import Running
 from .talosconfig import converge_talosconfig
 from .versions import KUBERNETES, TALOS
 
-EXTENSIONS = "talos_extensions"
-MANIFESTS = "kube-proxy"  # With CoreDNS and the rest that Talos itself deploys.
+PROXY = "kube-proxy"  # With CoreDNS and the rest that Talos itself deploys.
 
 
 def write_credentials(cluster: Cluster) -> dict[str, list[Change]]:
@@ -80,6 +81,16 @@ def note_versions(cluster: Cluster) -> None:
     ]
 
 
+def note_secure_boot(cluster: Cluster) -> None:
+    run = cluster.run
+    without = [name for name, running in cluster.inspected.items() if not running.secure_boot]
+    if insecure := [name for name in without if as_built(run.machines[name]).secure_boot]:
+        run.notes.append(
+            f"{name_some(insecure)}: vm_secure_boot is set, but Talos booted without it; "
+            "replace it from an image that enrols its keys, such as talos-iso"
+        )
+
+
 def adopt_versions(run: Run, inspected: Mapping[str, Running]) -> None:
     """Record what the whole control plane runs, however it came to, so that later nodes join at that."""
     servers = [inspected.get(server.name) for server in run.control_plane if server.exists]
@@ -106,7 +117,9 @@ def state_of(blueprint: Blueprint, machine: Machine, running: Running) -> NodeSt
     if now[EXTENSIONS] == wanted[EXTENSIONS]:  # A digest tells the reader nothing unless it differs.
         del now[EXTENSIONS], wanted[EXTENSIONS]
     if blueprint.pins.kubernetes != running.kubernetes == blueprint.wanted.kubernetes:
-        now[MANIFESTS], wanted[MANIFESTS] = blueprint.pins.kubernetes, blueprint.wanted.kubernetes
+        now[PROXY], wanted[PROXY] = blueprint.pins.kubernetes, blueprint.wanted.kubernetes
+    for effect in sorted(running.active.due):
+        now[effect.value], wanted[effect.value] = f"old {effect} settings", "the new settings"
     return NodeState(versions=now, wanted=wanted, restart=pending_restart(running))
 
 

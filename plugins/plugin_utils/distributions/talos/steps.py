@@ -12,22 +12,28 @@ from ....module_utils.errors import KilnError
 from ...inventory.problems import name_some
 from ...inventory.specs import Role
 from ...kubernetes.api import Api, describe_errors
-from ...kubernetes.nodes import find_node
+from ...kubernetes.nodes import find_node, list_nodes
 from ...nodes.waiting import NotYet, for_each
 from ...operations.steps import NodeState, Steps
 from ...run import Machine
-from .blueprint import as_built, schematic_of
+from .blueprint import DISCOVERY_ID, as_built
 from .cluster import Cluster
-from .configure import bring_up
+from .configure import bring_up, pending_restart
+from .effects import Effect, reminder
 from .founding import bootstrap
-from .node import EtcdMember, Node, Running
+from .images import order_installers
+from .installation import BLANK_DISKS
+from .node import EtcdMember, Node, Running, etcd_name
 from .patch import nested
-from .readiness import MANIFESTS, adopt_versions, state_of
+from .readiness import PROXY, adopt_versions, state_of
+from .static_pods import await_control_plane
+from .talosctl import TalosctlError
+from .twins import refuse_foreign_servers
 from .versions import KUBERNETES, SCHEMA, TALOS, VERSION, Pins, check_pair
 
 
 class TalosSteps(Steps):
-    cluster_wide = frozenset({MANIFESTS})
+    cluster_wide = frozenset({PROXY, Effect.MANIFESTS.value})
 
     @cached_property
     def cluster(self) -> Cluster:
@@ -46,7 +52,7 @@ class TalosSteps(Steps):
         return states | {name: NodeState(error=error) for name, error in errors.items()}
 
     def etcd_members(self, api: Api) -> list[str]:
-        hostnames = {_etcd_name(server): server.hostname for server in self.run.control_plane}
+        hostnames = {etcd_name(server.hostname): server.hostname for server in self.run.control_plane}
         voters = [member for member in self._ask_etcd(api.servers)[1] if not member.learner]
         return [hostnames.get(member.name, member.name or member.id) for member in voters]
 
@@ -57,25 +63,39 @@ class TalosSteps(Steps):
         return self.cluster.diagnose(machine)
 
     def prepare(self, verb: str, machines: Sequence[Machine]) -> None:
-        blueprint, specs = self.cluster.blueprint, [machine.spec for machine in machines if machine.spec]
+        blueprint = self.cluster.blueprint
         if verb == "upgrade":
             self._check_upgrade()
         _, errors = for_each("the machine configs", machines, lambda m: m.spec and blueprint.config(m.spec))
         if errors:
             raise KilnError(describe_errors(errors, "\n"))
-        for schematic in {schematic_of(spec) for spec in specs if not self.run.check_mode}:
-            blueprint.factory.register(schematic)
+        if verb == "upgrade" and not self.run.check_mode:
+            order_installers(blueprint, [as_built(machine) for machine in machines])
 
     def restart(self, machine: Machine) -> None:
         self.cluster.through_reboot(machine, Node.reboot)
         self._await_services(machine)
+
+    def shut_down(self, machine: Machine) -> None:
+        def silent() -> None:
+            with suppress(TalosctlError):
+                node.boot_id()
+                raise NotYet("it still answers")
+
+        # If the node cannot, its hypervisor cuts the power in the end.
+        with suppress(KilnError):
+            node = self.cluster.node(machine)
+            node.shut_down()
+            self.cluster.wait("its shutdown", silent)
 
     def upgrade(self, machine: Machine) -> None:
         blueprint, spec, node = self.cluster.blueprint, as_built(machine), self.cluster.node(machine)
         running = self.cluster.wait("the Talos API", node.inspect)
         target = self.wanted.talos, blueprint.schematic_id(spec, running)
         installer = blueprint.config(spec, replace(running, talos=self.wanted.talos)).installer
-        if (running.talos, running.schematic) != target:
+        # The installer reads the active config, and the reboot then brings in any staged one.
+        installed = None if pending_restart(running) else Effect.INSTALL
+        if (running.talos, running.schematic) != target or Effect.INSTALL in running.active.due:
             running = self._install(machine, installer)
             if (running.talos, running.schematic) != target:
                 raise KilnError(
@@ -87,12 +107,10 @@ class TalosSteps(Steps):
             for section, image in running.active.images.items()
             if running.active.kubernetes_versions.get(section) != self.wanted.kubernetes
         }
-        generator, patch = self.cluster.generator, nested({**images, "machine.install.image": installer})
-        node.apply(generator.file(generator.patched(running.active, patch).text))
-        if running.stored.settings != running.active.settings:
-            node.stage(generator.file(generator.patched(running.stored, patch).text))
+        self._amend(machine, running, {**images, "machine.install.image": installer}, done=installed)
         self._await_services(machine)
-        self._await_kubernetes_version(machine, images)
+        if images:
+            self._await_kubelet(machine)
 
     def leave(self, api: Api, machine: Machine) -> None:
         if machine.role is not Role.CONTROL_PLANE:
@@ -102,7 +120,7 @@ class TalosSteps(Steps):
         def remove() -> None:
             peer, members = self._ask_etcd(peers)
             for member in members:
-                if member.name == _etcd_name(machine):
+                if member.name == etcd_name(machine.hostname):
                     try:
                         # Leaving also stops its etcd and frees the VIP, but takes a node that is well.
                         if not self.cluster.node(machine).service("etcd").healthy:
@@ -120,21 +138,31 @@ class TalosSteps(Steps):
     def conclude(self, verb: str) -> None:
         if verb != "upgrade":
             return
-        members = [machine for machine in self.run.members if machine.exists]
-        inspected, errors = for_each("the Talos API", members, lambda machine: self.cluster.node(machine).inspect())
-        before = self.cluster.blueprint.pins
-        adopt_versions(self.run, inspected)
-        if before == self.wanted:
-            return
+        servers, silent = self._inspect_servers()
+        adopt_versions(self.run, servers)
         self.cluster = Cluster(self.run)  # A new Talos may call for a new talosctl.
-        behind = [name for name, running in inspected.items() if running.kubernetes != self.wanted.kubernetes]
-        # upgrade-k8s would take these nodes along undrained, or fail on them.
-        if not behind and not errors:
-            self._upgrade_kubernetes(dry_run=False)
-            self.run.remember(facts={KUBERNETES: self.wanted.kubernetes})
-        elif self.cluster.blueprint.pins.kubernetes != self.wanted.kubernetes:
+        version = self.wanted.kubernetes
+        # upgrade-k8s undoes the user's edits to what Talos deployed, so it runs only for a reason.
+        due = any(Effect.MANIFESTS in running.active.due for running in servers.values())
+        if not due and self.cluster.blueprint.pins.kubernetes == version:
+            return
+        # It would also take these servers along undrained, or fail on them.
+        other = [
+            name for name, running in servers.items() if {*running.active.kubernetes_versions.values()} != {version}
+        ]
+        if other or silent:
             self.run.notes.append(
-                f"{MANIFESTS} waits for {name_some([*behind, *errors])}; run upgrade again to finish."
+                f"{PROXY} and the other manifests wait until {name_some([*other, *silent])} can be seen to run "
+                f"Kubernetes {version}; run upgrade again to finish."
+            )
+            return
+        self._upgrade_kubernetes(servers, dry_run=False)
+        self.run.remember(facts={KUBERNETES: version})
+        with self.connect() as api:
+            behind = [node.name for node in list_nodes(api).values() if node.version != version]
+        if behind:
+            self.run.notes.append(
+                f"Behind Kubernetes {version}: {name_some(behind)}. Run upgrade again once they are up."
             )
 
     def snapshot(self, server: Machine, into: Path) -> None:
@@ -152,7 +180,11 @@ class TalosSteps(Steps):
             if errors := for_each(stage, servers, work)[1]:
                 raise KilnError(f"Nothing was restored. {describe_errors(errors)}")
 
+        # These describe the VMs that are here now, and not those of the backup's day.
+        marked = servers[0].recorded.facts if servers[0].recorded else {}
+        self.run.remember(facts={name: marked.get(name) for name in (BLANK_DISKS, DISCOVERY_ID)})
         on_all("the Talos API", self._reach)
+        refuse_foreign_servers(self.cluster, servers)
         on_all("empty etcd members", self._empty_etcd)
         # One that was quick to reboot may have rejoined those that were slow to go down.
         on_all("empty etcd members", self._empty_etcd)
@@ -173,7 +205,7 @@ class TalosSteps(Steps):
             raise KilnError(f"{KUBERNETES}: {error}. Upgrade Kubernetes first, if it is too old.") from None
         # Even a dry run rewrites the servers' configs, and this talosctl knows only this Talos's Kubernetes versions.
         if pins.kubernetes != self.wanted.kubernetes and pins.talos == self.wanted.talos and not self.run.check_mode:
-            self._upgrade_kubernetes(dry_run=True)  # Finds flags and APIs in use that the new version drops.
+            self._upgrade_kubernetes(self._inspect_servers()[0], dry_run=True)  # Finds flags and APIs that it drops.
 
     def _reach(self, server: Machine) -> None:
         if server.spec:
@@ -194,31 +226,50 @@ class TalosSteps(Steps):
 
     def _await_services(self, machine: Machine) -> None:
         if machine.role is Role.CONTROL_PLANE:
-            self.cluster.wait_for_etcd(machine)
+            await_control_plane(self.cluster, machine)
 
-    def _await_kubernetes_version(self, machine: Machine, images: Mapping[str, str]) -> None:
-        """The old processes stay healthy while the new images are pulled, so health alone would pass too early."""
-        if not images:
-            return
+    def _await_kubelet(self, machine: Machine) -> None:
+        """The old one stays healthy while the new image is pulled, so health alone would pass too early."""
 
         def replaced() -> None:
             node = find_node(api, machine.hostname)
             if node is None or node.version != self.wanted.kubernetes:
                 raise NotYet("its kubelet is still the old one")
-            if "cluster.apiServer.image" in images:
-                pod = api.get(f"/api/v1/namespaces/kube-system/pods/kube-apiserver-{machine.hostname}")
-                if pod["spec"]["containers"][0]["image"] != images["cluster.apiServer.image"]:
-                    raise NotYet("its API server is still the old one")
 
         with self.connect() as api:
             self.cluster.wait(f"Kubernetes {self.wanted.kubernetes}", replaced)
 
-    def _upgrade_kubernetes(self, *, dry_run: bool) -> None:
-        """Once every node has the new version, this only updates kube-proxy and Talos's other manifests."""
-        node = self._ask_etcd(self.run.control_plane)[0]
-        node.upgrade_kubernetes(
-            self.cluster.blueprint.pins.kubernetes, self.wanted.kubernetes, dry_run=dry_run, timeout=self.timeout
+    def _amend(self, machine: Machine, running: Running, settings: Mapping[str, str], *, done: Effect | None) -> None:
+        """Change the config that the node uses, and any that it has staged."""
+        node, generator = self.cluster.node(machine), self.cluster.generator
+        forget = {reminder(done): {"$patch": "delete"}} if done and done in running.active.due else None
+        active = generator.patched(running.active, nested({**settings, "machine.nodeAnnotations": forget}))
+        node.apply(generator.file(active.text))
+        if pending_restart(running):
+            # It keeps its reminders: the installer and upgrade-k8s have not seen it.
+            staged = generator.patched(running.stored, nested(settings)) if settings else running.stored
+            node.stage(generator.file(staged.text))
+
+    def _inspect_servers(self) -> tuple[dict[str, Running], dict[str, str]]:
+        servers = [server for server in self.run.control_plane if server.exists]
+        return for_each("the Talos API", servers, lambda server: self.cluster.node(server).inspect())
+
+    def _upgrade_kubernetes(self, servers: Mapping[str, Running], *, dry_run: bool) -> None:
+        """Once every server has the new version, this only updates kube-proxy and Talos's other manifests."""
+        if not servers:
+            raise KilnError("no control-plane node answers on the Talos API")
+        # It deploys what the server that it is pointed at has rendered.
+        source = max(servers, key=lambda name: Effect.MANIFESTS in servers[name].active.due)
+        versions = self.cluster.blueprint.pins.kubernetes, self.wanted.kubernetes
+        self.cluster.node(self.run.machines[source]).upgrade_kubernetes(
+            *versions, servers[source].active.images, dry_run=dry_run, timeout=self.timeout
         )
+        for name, running in servers.items():
+            machine = self.run.machines[name]
+            if not dry_run and Effect.MANIFESTS in running.active.due:
+                self._amend(machine, running, {}, done=Effect.MANIFESTS)
+            elif pending_restart(running):  # Even a dry run stores the active config over a staged one.
+                self.cluster.node(machine).stage(self.cluster.generator.file(running.stored.text))
 
     def _ask_etcd(self, servers: Sequence[Machine]) -> tuple[Node, list[EtcdMember]]:
         """The first server that knows etcd's members, and those."""
@@ -230,10 +281,6 @@ class TalosSteps(Steps):
             except KilnError as error:
                 errors[server.name] = str(error)
         raise KilnError(f"no server could list etcd's members: {describe_errors(errors)}")
-
-
-def _etcd_name(server: Machine) -> str:
-    return server.hostname.partition(".")[0]
 
 
 STEPS = TalosSteps

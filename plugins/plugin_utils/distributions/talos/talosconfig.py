@@ -1,4 +1,4 @@
-"""The talosconfig in the state folder."""
+"""An administrator's talosconfig: the run's own, and the one in the state folder."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from typing import Any
 import yaml
 
 from ....module_utils.serialise import dump_yaml
-from ...kubernetes.credentials import expiry, is_due
+from ...kubernetes.credentials import Authority, expiry, is_due
 from ...kubernetes.kubeconfig import THROUGH_THE_PROXY
 from ...state.folder import TALOSCONFIG
 from .blueprint import Blueprint
+from .bundle import Bundle
 
 
 def converge_talosconfig(blueprint: Blueprint) -> bool:
@@ -20,7 +21,7 @@ def converge_talosconfig(blueprint: Blueprint) -> bool:
     run = blueprint.run
     name = run.cluster.name
     context = _usable_context(run.state.read(TALOSCONFIG), name, blueprint.bundle["certs"]["os"]["crt"])
-    context = context or blueprint.generator.talosconfig()["contexts"][name]
+    context = context or new_context(blueprint.bundle)
     servers = [server for server in run.control_plane if server.address and server.spec and not server.leaving]
     endpoints = [server.address for server in servers]
     # Without an answer from every hypervisor, some servers' addresses are not known.
@@ -31,8 +32,24 @@ def converge_talosconfig(blueprint: Blueprint) -> bool:
     proxy = THROUGH_THE_PROXY if any(server.jump for server in servers) else ""
     if proxy + command not in run.commands:
         run.commands.append(proxy + command)
-    content = dump_yaml({"context": name, "contexts": {name: context}})
-    return run.state.write(TALOSCONFIG, content, check_mode=run.check_mode)
+    return run.state.write(TALOSCONFIG, talosconfig(name, context), check_mode=run.check_mode)
+
+
+def talosconfig(name: str, context: dict[str, Any]) -> str:
+    return dump_yaml({"context": name, "contexts": {name: context}})
+
+
+def new_context(bundle: Bundle) -> dict[str, Any]:
+    """talosctl's own certificates start at this very second, which a node whose clock is behind has not reached."""
+    ca = bundle["certs"]["os"]
+    cert, key = (base64.b64decode(ca[part]).decode() for part in ("crt", "key"))
+    # Talos gives a standard key a label of its own.
+    admin = Authority(cert, cert, key.replace("ED25519 PRIVATE KEY", "PRIVATE KEY")).issue(group="os:admin")
+    return {"ca": ca["crt"], "crt": _base64(admin.cert), "key": _base64(admin.key)}
+
+
+def _base64(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
 
 
 def _usable_context(text: str | None, name: str, ca: str) -> dict[str, Any] | None:

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +25,7 @@ from .versions import VERSION, minor
 
 # A fleet is awaited all at once, but each call is a large process.
 _CALLS = threading.BoundedSemaphore(32)
+_TIMEOUT = 120
 _CODE = re.compile(r"code = (\w+) desc = ")
 
 
@@ -65,7 +66,17 @@ class Talosctl:
             return None
         return cls(path, version[0]) if version else None
 
-    def run(self, *arguments: str | Path, timeout: float = 120, proxy: str | None = None) -> str:
+    def run(self, *arguments: str | Path, timeout: float = _TIMEOUT, proxy: str | None = None) -> str:
+        return self._execute(arguments, timeout, proxy).stdout
+
+    def validate(self, config: Path) -> list[str]:
+        """The warnings about a valid config. `--strict` would refuse fields that are deprecated and still work."""
+        done = self._execute(("validate", "--mode=cloud", "--config", config), _TIMEOUT, None)
+        return [summarise(warning) for warning in done.stderr.split("WARNING: ")[1:]]
+
+    def _execute(
+        self, arguments: Sequence[str | Path], timeout: float, proxy: str | None
+    ) -> subprocess.CompletedProcess[str]:
         # The user's proxy is for the internet, and the user's talosconfig for other clusters.
         environment = {
             name: value
@@ -90,7 +101,7 @@ class Talosctl:
             raise KilnError(f"cannot run {self.path}: {error.strerror}") from None
         if done.returncode:
             raise TalosctlError(done.stderr.strip() or done.stdout)
-        return done.stdout
+        return done
 
 
 def summarise(output: str) -> str:

@@ -11,12 +11,13 @@ from ....module_utils.errors import KilnError
 
 TALOS, KUBERNETES, SCHEMA = "talos_version", "talos_kubernetes_version", "talos_schema"
 
-DEFAULT_TALOS = "v1.12.6"
+DEFAULT_TALOS = "v1.12.11"
 OLDEST_TALOS = (1, 12)  # The first with the network documents that Kiln writes.
 NEWEST_SCHEMA = (1, 13)  # Later schemas move settings that Kiln writes; later Talos still reads this one.
+OLDEST_ENROLLING_DISK = (1, 14)  # Before it, only the ISO enrols Talos's Secure Boot keys.
 VERSION = re.compile(r"v\d+\.\d+\.\d+(?:-(?:alpha|beta|rc)\.\d+)?")
 
-_DEFAULT_KUBERNETES = {(1, 12): "v1.35.2"}
+_DEFAULT_KUBERNETES = {(1, 12): "v1.35.4", (1, 13): "v1.36.3"}
 # Each Talos release runs six minor versions of Kubernetes: 1.12 runs 1.30 to 1.35.
 _KUBERNETES_OFFSETS = (18, 23)
 

@@ -1,0 +1,56 @@
+"""Has the Image Factory build what nodes will ask it for, before any of them is made or drained."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...inventory.problems import Problems
+from ...inventory.specs import ImageSpec, NodeSpec
+from ...run import Machine, Run
+from .blueprint import Blueprint, installs, pins_of, schematic_of
+from .factory import DISK_IMAGE, Factory, await_build
+
+EXTENSIONS = "talos_extensions"
+
+
+def factory_image(run: Run, spec: NodeSpec, arch: str) -> ImageSpec:
+    factory, name = Factory(run.cluster.settings["talos_factory_url"]), spec.image.name or DISK_IMAGE
+    return factory.image(name, schematic_of(spec), pins_of(run).talos, arch, secure_boot=spec.secure_boot)
+
+
+def order_images(blueprint: Blueprint, machines: Sequence[Machine], problems: Problems) -> None:
+    """For new root disks."""
+    specs = [
+        machine.spec for machine in machines if machine.spec and (machine.spec.image.name or installs(machine.spec))
+    ]
+    version = blueprint.pins.talos
+    _register(blueprint.factory, specs, version, problems)
+    if problems.errors:
+        return
+    images = [factory_image(blueprint.run, m.spec, m.arch) for m in machines if m.spec and m.spec.image.name]
+    for url in {image.url or image.iso or "" for image in images}:
+        await_build(url)
+    _await_installers(blueprint.factory, list(filter(installs, specs)), version)
+
+
+def order_installers(blueprint: Blueprint, specs: Sequence[NodeSpec]) -> None:
+    """For an upgrade."""
+    problems = Problems()
+    _register(blueprint.factory, specs, blueprint.wanted.talos, problems)
+    problems.raise_any()
+    _await_installers(blueprint.factory, specs, blueprint.wanted.talos)
+
+
+def _register(factory: Factory, specs: Sequence[NodeSpec], version: str, problems: Problems) -> None:
+    complaints = {each: factory.unknown_extensions(each, version) for each in set(map(schematic_of, specs))}
+    for spec in specs:
+        for complaint in complaints[schematic_of(spec)]:
+            problems.add(spec.name, EXTENSIONS, complaint)
+    if not problems.errors:
+        for schematic in complaints:
+            factory.register(schematic)
+
+
+def _await_installers(factory: Factory, specs: Sequence[NodeSpec], version: str) -> None:
+    for url in {factory.manifest_url(schematic_of(spec).id, version, secure_boot=spec.secure_boot) for spec in specs}:
+        await_build(url)
