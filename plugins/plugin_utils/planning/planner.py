@@ -15,7 +15,7 @@ from ..registry import backends, distributions
 from ..run import Machine, Run
 from .guards import check_distribution, check_orders, check_roster
 from .identity import mint_secrets, owner_of, refuse_if_secrets_are_lost
-from .orders import order_for, resident
+from .orders import must_leave_first, order_for, resident
 from .provenance import Provenance
 from .roster import adopt_record, locate, take_roster
 
@@ -66,6 +66,9 @@ def plan_machines(run: Run, intent: Intent, names: Collection[str], problems: Pr
         # What would stop the rebuild must show now, before the node is drained and leaves the cluster.
         _plan(deepcopy(run), Intent.REBUILD, chosen, problems)
         problems.raise_any()
+    if intent is Intent.CONVERGE and (leaving := [m for m in chosen if m.leaving and must_leave_first(run, m)]):
+        # Likewise what would stop a member's VM from being deleted.
+        _plan(deepcopy(run), Intent.DELETE, leaving, problems)
     plan = _plan(run, intent, chosen, problems)
     problems.raise_any()
     return plan

@@ -32,6 +32,13 @@ def test_the_k3s_recipe_with_nothing_but_the_documented_token(tmp_path):
         project.env["PROXMOX_API_TOKEN"] = str(documented_token(pve))
         with cluster(project, "lab", ["server-1", "agent-1", "agent-2"]):
             assert project.ssh("agent-2", "hostname; cloud-init status") == "agent-2\nstatus: done"
+
+            pve.set(pve.vm("agent-2"), protection=1)
+            leaving = project.write("inventory/host_vars/agent-2.yml", {"vm_state": "absent"})
+            assert "the VM is protected" in project.run(fails=True).text
+            assert project.kubectl("get", "node", "agent-2", "--no-headers").split()[1] == "Ready"
+            leaving.unlink()
+            del pve.vm("agent-2").config["protection"]
         assert (pve.vms, pve.volumes()) == ({}, set())
 
 

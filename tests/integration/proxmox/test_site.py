@@ -100,7 +100,8 @@ def test_the_life_of_a_cluster(pve, project, tmp_path):
     old_root = b.disk("scsi0").identity
     pve.snapshot(b, "monday")
     pve.requests.clear()
-    assert "the snapshot monday holds the disk" in project.run("replace", "--limit", "b", fails=True).text
+    for mode in ("--check", "--diff"):
+        assert "the snapshot monday holds the disk" in project.run("replace", mode, "--limit", "b", fails=True).text
     assert (pve.writes(), b.running) == ([], True)
     b.snapshots.clear()
     project.run("replace", "--limit", "b")
@@ -167,6 +168,7 @@ def test_the_documented_token_confined_to_a_pool(pve, project):
     assert (pve.vm("a").pool, project.run().changed) == ("lab", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("major", [9])
 def test_a_local_seed_is_warned_of_and_what_other_vms_borrow_outlives_the_cluster(pve, project):
     project.vars |= {"proxmox_storage": "ceph", "proxmox_bridges": {"vmbr1": {}}}
