@@ -40,6 +40,7 @@ class ActionModule(RunAction):
             plan = plan_destroy(run, problems)
         else:
             plan = plan_machines(run, Intent(intent), options["names"], problems)
+        run.planned += [f"{name}: {change}" for name, changes in plan.changes.items() for change in changes]
         for warning in problems.warnings:
             warn(warning)
         # Before any VM exists: a VM whose secrets were never written could not be reached or owned.

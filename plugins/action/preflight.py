@@ -40,6 +40,8 @@ class ActionModule(RunAction):
         inventory = resolve(source, problems, needs_nodes=options["operation"] != "destroy")
         for warning in problems.warnings:
             warn(warning)
+        if problems.errors:
+            self.store.save_rejected(inventory)
         problems.raise_any()
         hosts = {*inventory.nodes, *inventory.hypervisors}
         selection = frozenset(plain(task_vars["ansible_play_hosts_all"])) & hosts
@@ -65,6 +67,7 @@ class ActionModule(RunAction):
             raise KilnError(f"{run.operation} erases the data of the cluster {name}; to go on, add -e confirm={name}")
         if run.may_change:
             lock_for(run.state, os.getppid())
+            run.locked = True
         run.known_secrets = load_secrets(run.cluster)
         return Outcome(values={"nodes": len(run.inventory.nodes), "hypervisors": len(run.inventory.hypervisors)})
 

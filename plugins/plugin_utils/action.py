@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import shlex
+import traceback
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -47,9 +50,31 @@ class RunAction(ActionBase):
                 self.store.save(run)
                 self.store.save_agenda(agenda_of(run))
         except KilnError as error:
-            return {"failed": True, "msg": str(error)}
+            return {"failed": True, "msg": f"{error}{self._note_failure(str(error), task_vars or {})}"}
+        except Exception:
+            say(self._note_failure(traceback.format_exc().strip(), task_vars or {}))
+            raise
         diff = {"diff": outcome.diff} if self._task.diff and outcome.diff else {}
         return {"changed": outcome.changed, **diff, **outcome.values}
+
+    def _note_failure(self, error: str, task_vars: dict[str, Any]) -> str:
+        """Keep the error for the report. Gives the line that says how to get that."""
+        # Imported late: only a failed run needs them, and they import this file.
+        from .reporting.failure import Failure
+        from .reporting.sensitive import masker_for
+
+        run, inventory = self.store.remains()
+        with suppress(OSError):  # A full disk must not hide the error itself.
+            self.store.add_error(error)
+            if run and run.locked:
+                mask = masker_for(task_vars["hostvars"], inventory, run.known_secrets)
+                Failure.of(run, plain(self._task.name), error, mask).write(run.state)
+        if self._task.ignore_errors:
+            return ""
+        sources = (word for source in task_vars.get("ansible_inventory_sources", ()) for word in ("-i", source))
+        return (
+            f"\nFor a bug report without secrets: {shlex.join(['ansible-playbook', 'kiln.cluster.report', *sources])}"
+        )
 
 
 def say(message: str) -> None:

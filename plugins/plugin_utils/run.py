@@ -82,9 +82,11 @@ class Run:
     unobserved: dict[str, str] = field(default_factory=dict)  # Why, by hypervisor.
     machines: dict[str, Machine] = field(default_factory=dict)  # The control plane first.
     record: Record = field(default_factory=Record)
+    locked: bool = False  # It holds the state folder's lock.
     prepared: bool = False
     gone: bool = False  # The last survey of a `destroy` heard from every hypervisor, and found nothing left.
     busy: tuple[str, ...] = ()  # The hypervisors that have batches to run.
+    planned: list[str] = field(default_factory=list)  # Every change so far, for the note of a failure.
     failures: list[str] = field(default_factory=list)  # The summary fails the run with these.
     notes: list[str] = field(default_factory=list)  # The summary prints these,
     commands: list[str] = field(default_factory=list)  # and these, as the commands to try next.

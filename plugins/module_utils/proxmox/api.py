@@ -169,7 +169,7 @@ class Api:
         return failure(f"{method} /{path}: {status} {reason.strip()}{details}{advice}", status)
 
 
-def _take_reason_from_body(reply: Any, **_: object) -> None:
+def _take_reason_from_body(reply: Any, **sending: object) -> None:
     """proxmoxer reports only the status line, which holds one line of the error and which a reverse proxy replaces."""
     if not reply.ok:
         with suppress(ValueError, AttributeError):

@@ -75,7 +75,7 @@ def refuse_blanks(wanted: Wanted, vm: Vm) -> list[Change]:
                 target = _new_slot(disk, vm) if properties.family(slot) == "unused" else slot
                 commands.append(f"`qm set {vm.vmid} --{target} {drive.volume},serial={serial(disk.name)}`")
             advice = f"if that holds its data, attach it with {' or '.join(commands)}; for a blank one, prune it first"
-            volumes = " or ".join(drive.volume for _, drive in detached[disk.name])
+            volumes = " or ".join(drive.volume for slot, drive in detached[disk.name])
             refusals.append(_refusal(f"disk {disk.name}", f"detached, perhaps as {volumes}", "blank", advice))
     return refusals
 

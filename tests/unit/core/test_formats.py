@@ -12,6 +12,8 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.rebuilds imp
     rebuild_changes,
     with_macs,
 )
+from ansible_collections.kiln.cluster.plugins.plugin_utils.reporting.failure import Failure
+from ansible_collections.kiln.cluster.plugins.plugin_utils.state.folder import StateFolder
 from ansible_collections.kiln.cluster.plugins.plugin_utils.state.secrets import Secrets
 
 from .support import node
@@ -65,3 +67,12 @@ def test_volume_names():
 def test_a_pool_is_known_by_its_uuid(uuid):
     pool = Pool("lab", uuid, "dir", "/srv/lab", active=True, autostart=True)
     assert pool.belongs_to(OWNER) and not pool.belongs_to("another")
+
+
+def test_the_note_of_a_failure(tmp_path):
+    note = '{"format":1,"time":"t","operation":"site","task":"Plan","plan":"a","error":"b","versions":{"c":"1"}}'
+    (tmp_path / "failure.json").write_text(note)
+    assert Failure.read(StateFolder(tmp_path)) == Failure("t", "site", "Plan", "a", "b", {"c": "1"})
+    (tmp_path / "failure.json").write_text(note.replace('"format":1', '"format":2'))
+    with pytest.raises(KilnError, match="from a newer Kiln"):
+        Failure.read(StateFolder(tmp_path))

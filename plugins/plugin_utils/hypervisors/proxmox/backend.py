@@ -91,7 +91,8 @@ class ProxmoxBackend(Backend):
             if vm.mark and vm.node in view.result["scope"] and vm.mark.details.get("cluster") == inventory.cluster.name:
                 provenance = Provenance.from_details(vm.mark.details)
                 found.append(FoundVm(vm.name, str(vm.vmid), vm.mark.owner, provenance, vm.running, hypervisor.name, vm))
-        return Survey(vms=tuple(found), free_memory=view.free_memory, detail=view)
+        software = f"Proxmox VE {view.result['version']}"
+        return Survey(vms=tuple(found), free_memory=view.free_memory, detail=view, software=software)
 
     def plan(self, request: Request, problems: Problems) -> Plan:
         from .planning import Planner

@@ -1,0 +1,15 @@
+"""Asks the nodes for their versions and logs, for the report."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils.action import Outcome, RunAction
+from ..plugin_utils.reporting.findings import look
+from ..plugin_utils.run import Run
+
+
+class ActionModule(RunAction):
+    def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
+        look(run)
+        return Outcome()
