@@ -19,16 +19,23 @@ VIP = f"{NETWORK}.10"
 NEXT_VERSION = "v1.35.0+k3s1"
 
 
-def container_nodes(**options):
-    return Guests(partial(Container, binds=binary.mounts(), **options))
+class Emulated:
+    """The VM's own guest does the work."""
+
+    boot = halt = wipe = staticmethod(lambda *_: None)
+
+
+def container_nodes(emulated=(), **options):
+    container = partial(Container, binds=binary.mounts(), **options)
+    return Guests(lambda machine: Emulated() if machine.name in emulated else container(machine))
 
 
 @contextmanager
-def on_libvirt(folder, *names, **variables):
+def on_libvirt(folder, *names, emulated=(), **variables):
     """Not built yet. Names are server-N and agent-N."""
     with ExitStack() as stack:
         hypervisor = stack.enter_context(Hypervisor())
-        guests = stack.enter_context(container_nodes())
+        guests = stack.enter_context(container_nodes(emulated))
         stack.enter_context(Watcher(hypervisor, guests))
         hosts = {"libvirt_hosts": {"hosts": {"local": {"ansible_connection": "local"}}}}
         network = {"vm_network": "lab", "libvirt_networks": {"lab": {"cidr": f"{NETWORK}.0/24"}}}
@@ -122,6 +129,17 @@ class Cluster(Project):
     def protect_pod(self, name):
         self.kubectl("create", "poddisruptionbudget", name, f"--selector=app={name}", "--min-available=1")
         wait_for(lambda: self.get("pdb", name)["status"]["currentHealthy"], f"the budget of {name}")
+
+    def bind_local_volume(self, name, node):
+        """A claim, and a volume as k3s's local-path provisioner makes it. Kubernetes binds them."""
+        term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}
+        common = {"accessModes": ["ReadWriteOnce"], "storageClassName": name}
+        volume = {"capacity": {"storage": "1Gi"}, "local": {"path": f"/var/lib/rancher/k3s/storage/{name}"}}
+        volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
+        claim = {"resources": {"requests": {"storage": "1Gi"}}}
+        for kind, spec in {"PersistentVolume": volume, "PersistentVolumeClaim": claim}.items():
+            self.kubectl("create", "-f-", input=json.dumps(_object(kind, name=name) | {"spec": common | spec}))
+        wait_for(lambda: self.get("pv", name)["status"]["phase"] == "Bound", f"the volume {name} to be bound")
 
     def _group(self, name):
         return self.hosts.setdefault("control_plane" if name.startswith("server") else "workers", {"hosts": {}})[

@@ -6,7 +6,7 @@ import socket
 import sys
 import time
 
-from tests.standins.k3s.agent import Agent
+from tests.standins.k3s.agent import start_agent
 from tests.standins.k3s.config import Config, Fatal, log
 from tests.standins.k3s.server import Server
 from tests.standins.kubernetes.process import Daemon
@@ -24,6 +24,13 @@ def notify_ready():
             systemd.sendto(b"READY=1\n", address.replace("@", "\0", 1))
 
 
+def serve(service):
+    notify_ready()
+    while True:
+        time.sleep(0.5)
+        service.check()
+
+
 def run_server(config):
     server = Server(config)
     try:
@@ -31,10 +38,7 @@ def run_server(config):
             server.reset()
             return
         server.start()
-        notify_ready()
-        while True:
-            time.sleep(0.5)
-            server.check()
+        serve(server)
     finally:
         server.stop()
 
@@ -48,9 +52,7 @@ def main(arguments):
             run_server(Config("server", parse_flags(flags)))
         case ["agent", *flags]:
             config = Config("agent", parse_flags(flags))
-            Agent(config, config.text("server"), config.token()).start()
-            notify_ready()
-            signal.pause()
+            serve(start_agent(config, config.text("server"), config.token()))
         case ["etcd-snapshot", "save", *flags]:
             Server(Config("server")).save_snapshot(parse_flags(flags))
         case _:

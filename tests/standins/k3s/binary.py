@@ -12,13 +12,14 @@ HOST_USR = "/opt/standin/usr"
 VERSION = "v1.34.1+k3s1"
 PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "etcd")
 
-# The stand-in borrows this machine's /usr in a mount namespace of its own, so the node needs no Python.
-LAUNCHER = """\
+VERSION_CHECK = """\
 #!/bin/sh
 if [ "$1" = --version ]; then
     printf 'k3s version %s (0badc0de)\\ngo version go1.24.6\\n' {version}
     exit
-fi
+fi"""
+# The stand-in borrows this machine's /usr in a mount namespace of its own, so the node needs no Python.
+LAUNCHER = """
 {fault}
 exec unshare --mount sh -c 'mount --bind {usr} /usr && exec env "$@"' - {command} "$@"
 """
@@ -48,6 +49,8 @@ def write(path, version=VERSION, *, crashes=False):
     ]
     fault = "echo 'level=fatal msg=\"this build is broken\"' >&2; exit 1" if crashes else ""
     path = Path(path)
-    path.write_text(LAUNCHER.format(version=version, fault=fault, usr=HOST_USR, command=shlex.join(command)))
+    path.write_text(
+        (VERSION_CHECK + LAUNCHER).format(version=version, fault=fault, usr=HOST_USR, command=shlex.join(command))
+    )
     path.chmod(0o755)
     return path

@@ -13,23 +13,24 @@ from pathlib import Path
 import yaml
 
 ETC = Path("/etc/rancher/k3s")
-CRITICAL = {
-    "cluster-cidr": "10.42.0.0/16",
-    "cluster-dns": "",
-    "cluster-domain": "cluster.local",
-    "service-cidr": "10.43.0.0/16",
-    "disable-cloud-controller": "false",
-    "disable-helm-controller": "false",
-    "disable-network-policy": "false",
-    "secrets-encryption": "false",
-    "secrets-encryption-provider": "aescbc",
-    "embedded-registry": "false",
-    "flannel-backend": "vxlan",
-    "flannel-ipv6-masq": "false",
-    "flannel-external-ip": "false",
-    "egress-selector-mode": "agent",
-    "supervisor-metrics": "false",
-}
+# What a joining server must share with its peer: the flag, its name at /v1-k3s/config, and its default.
+CRITICAL = (
+    ("cluster-cidr", "ClusterIPRanges", "10.42.0.0/16"),
+    ("cluster-dns", "ClusterDNSs", ""),
+    ("cluster-domain", "ClusterDomain", "cluster.local"),
+    ("service-cidr", "ServiceIPRanges", "10.43.0.0/16"),
+    ("disable-cloud-controller", "DisableCCM", False),
+    ("disable-helm-controller", "DisableHelmController", False),
+    ("disable-network-policy", "DisableNPC", False),
+    ("secrets-encryption", "EncryptSecrets", False),
+    ("secrets-encryption-provider", "EncryptProvider", "aescbc"),
+    ("embedded-registry", "EmbeddedRegistry", False),
+    ("flannel-backend", "FlannelBackend", "vxlan"),
+    ("flannel-ipv6-masq", "FlannelIPv6Masq", False),
+    ("flannel-external-ip", "FlannelExternalIP", False),
+    ("egress-selector-mode", "EgressSelectorMode", "agent"),
+    ("supervisor-metrics", "SupervisorMetrics", False),
+)
 KUBELET_DOMAINS = ("kubelet.kubernetes.io", "node.kubernetes.io", "topology.kubernetes.io")
 
 
@@ -99,12 +100,18 @@ class Config:
 
     @property
     def addresses(self):
-        return self.items("node-ip") or [_default_address()]
+        return self.items("node-ip") or [default_address()]
 
     @property
     def critical(self):
-        values = {key: self.text(key, default) for key, default in CRITICAL.items()}
-        return values | {"disable-servicelb": "servicelb" in self.items("disable")}
+        values = {name: self.enabled(key) if usual is False else self.text(key, usual) for key, name, usual in CRITICAL}
+        return values | {"DisableServiceLB": "servicelb" in self.items("disable")}
+
+    @property
+    def served(self):
+        """What agents and joining servers are told."""
+        registry, no_proxy = self.text("system-default-registry"), self.enabled("disable-kube-proxy")
+        return self.critical | {"SystemDefaultRegistry": registry, "DisableKubeProxy": no_proxy}
 
     def _check_flags(self, role):
         """Stricter than a real server, which only warns of a key that it does not know."""
@@ -135,7 +142,7 @@ class Config:
             raise Fatal("cluster-cidr, service-cidr and node-ip must share the same IP versions")
 
 
-def _default_address():
+def default_address():
     routes = json.loads(subprocess.check_output(["ip", "-json", "route", "show", "default"]))
     if not routes:
         raise Fatal("no default routes found in /proc/net/route")

@@ -13,7 +13,8 @@ from tests.standins.kubernetes.kubelet import Loop, now
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 PODS = "/api/v1/namespaces/kube-system/pods"
 LEASE = "plndr-cp-lock"
-LEASE_DURATION = datetime.timedelta(seconds=10)
+# Since March 2026; it was 5 before.
+DEFAULT_LEASE_SECONDS = 15
 
 
 class KubeVip(Loop):
@@ -49,7 +50,7 @@ class KubeVip(Loop):
         for found in self.client.get(f"{PODS}?fieldSelector=spec.nodeName={self.name}")["items"]:
             pod = found["spec"]
             container = pod["containers"][0]
-            if "kube-vip" not in container["image"] or container.get("args") != ["manager"]:
+            if "kube-vip" not in container["image"] or container.get("args", [])[:1] != ["manager"]:
                 continue
             env = {item["name"]: item.get("value") for item in container["env"]}
             needs = {
@@ -60,6 +61,7 @@ class KubeVip(Loop):
                 "RBAC": self._may_update_leases(pod["serviceAccountName"]),
             }
             if all(needs.values()):
+                self.duration = datetime.timedelta(seconds=int(env.get("vip_leaseduration", DEFAULT_LEASE_SECONDS)))
                 return f"{env['address']}/{env['vip_subnet']}"
             log(f"kube-vip cannot run: {needs}", "error")
         return None
@@ -79,7 +81,7 @@ class KubeVip(Loop):
         if lease is None:
             return bool(self.client.create(LEASES, {"metadata": {"name": LEASE}, "spec": spec}))
         age = now() - datetime.datetime.fromisoformat(lease["spec"]["renewTime"])
-        if lease["spec"]["holderIdentity"] != self.name and age < LEASE_DURATION:
+        if lease["spec"]["holderIdentity"] != self.name and age < self.duration:
             return False
         return bool(self.client.request("PUT", f"{LEASES}/{LEASE}", lease | {"spec": spec}))
 

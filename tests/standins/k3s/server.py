@@ -1,5 +1,6 @@
 """`k3s server`: found, join or resume a cluster, and reset one from a snapshot."""
 
+import base64
 import hashlib
 import json
 import secrets
@@ -7,7 +8,7 @@ import shutil
 import time
 from pathlib import Path
 
-from tests.standins.k3s.agent import Agent, persist, supervisor_client, write
+from tests.standins.k3s.agent import persist, start_agent, supervisor_client, write
 from tests.standins.k3s.config import ETC, Fatal, Token, log
 from tests.standins.k3s.controllers import ETCD_ROLE, Manifests, NodeRemoval
 from tests.standins.k3s.kube_vip import KubeVip
@@ -17,6 +18,7 @@ from tests.standins.kubernetes.etcd import Etcd, EtcdMember
 from tests.standins.kubernetes.kubelet import NODES
 from tests.standins.kubernetes.pki import Authority, kubeconfig, new_key
 
+ENCRYPTION = "cred/encryption-config.json"
 SNAPSHOT_ALIASES = {"dir": "etcd-snapshot-dir", "s3": "etcd-s3", "snapshot-compress": "etcd-snapshot-compress"}
 
 
@@ -27,6 +29,7 @@ class Server:
         self.tombstone = self.folder / "db/etcd/tombstone"
         saved = self.folder / "token"
         self.token = config.token() or Token(saved.read_text().strip() if saved.exists() else secrets.token_hex(16))
+        self.agent_token = config.token("agent-token") or self.token
         self.member = self.api = self.vip = None
 
     def start(self):
@@ -38,20 +41,21 @@ class Server:
             self.etcd.url,
             ca=self.server_ca,
             client_ca=self.client_ca,
-            service_account_key=self.bootstrap["service.key"],
+            service_account_key=self.bootstrap["tls/service.key"],
             port=6444,
+            flags=self._encryption_flags(),
         )
         self.api.start()
         url = f"https://127.0.0.1:{Supervisor(self).server_address[1]}"
         self._write_kubeconfig(url)
         labels = {"node-role.kubernetes.io/control-plane": "true"} | ({ETCD_ROLE: "true"} if self.member else {})
-        Agent(self.config, url, self.token, labels).start()
+        start_agent(self.config, url, Token(f"K10{self.ca_hash}::node:{self.agent_token.password}"), labels)
         if self.member:
             annotations = {"etcd.k3s.cattle.io/node-name": self.member.name}
             node = f"{NODES}/{self.config.node_name}"
             persist(lambda: self.api.admin.patch(node, {"metadata": {"annotations": annotations}}))
         self.vip = KubeVip(self.api.admin, self.config).start()
-        for loop in (NodeRemoval(self), Manifests(self.folder / "manifests")):
+        for loop in (NodeRemoval(self), Manifests(self.folder / "manifests", self.api.admin)):
             loop.start()
 
     def check(self):
@@ -122,10 +126,14 @@ class Server:
         except RuntimeError:
             self.check()
             raise
+        while self.member.peer_url not in (found := [m["peerURLs"][0] for m in persist(self.etcd.members)]):
+            log(f"this server is a not a member of the etcd cluster. Found {found}, expect: {self.member.peer_url}")
+            time.sleep(5)
 
     def _join(self):
         peer, _ = persist(lambda: supervisor_client(self.config.text("server"), self.token, "server"))
-        theirs = persist(lambda: peer.get("/v1-k3s/config"))
+        as_agent, _ = persist(lambda: supervisor_client(self.config.text("server"), self.agent_token, "node"))
+        theirs = persist(lambda: as_agent.get("/v1-k3s/config"))
         differing = [key for key, value in self.config.critical.items() if theirs[key] != value]
         if differing:
             raise Fatal(f"critical configuration value mismatch between servers: {differing}")
@@ -142,26 +150,43 @@ class Server:
         if stored and key not in stored:
             raise Fatal("bootstrap data already found and encrypted with different token")
         if not stored:
-            files = {"service.key": new_key()}
+            files = {"tls/service.key": new_key()}
+            if self.config.enabled("secrets-encryption"):
+                files[ENCRYPTION] = _new_encryption_config()
             for name in ("server-ca", "client-ca"):
                 authority = Authority.create(f"k3s-{name}@{int(time.time())}")
-                files |= {f"{name}.crt": authority.cert, f"{name}.key": authority.key}
+                files |= {f"tls/{name}.crt": authority.cert, f"tls/{name}.key": authority.key}
             stored[key] = json.dumps(files)
             self.etcd.put(key, stored[key])
         self.bootstrap = json.loads(stored[key])
         for name, text in self.bootstrap.items():
-            write(self.folder / "tls" / name, text)
+            write(self.folder / name, text)
         self.server_ca, self.client_ca = (
-            Authority(self.bootstrap[f"{name}.crt"], self.bootstrap[f"{name}.key"])
+            Authority(self.bootstrap[f"tls/{name}.crt"], self.bootstrap[f"tls/{name}.key"])
             for name in ("server-ca", "client-ca")
         )
-        ca_hash = hashlib.sha256(self.server_ca.cert.encode()).hexdigest()
-        write(self.folder / "token", f"K10{ca_hash}::server:{self.token.password}\n")
+        self.ca_hash = hashlib.sha256(self.server_ca.cert.encode()).hexdigest()
+        write(self.folder / "token", f"K10{self.ca_hash}::server:{self.token.password}\n")
+
+    def _encryption_flags(self):
+        """Without the flag the key goes unused. With it, a server that finds no key makes one of its own."""
+        if not self.config.enabled("secrets-encryption"):
+            return {}
+        if not (self.folder / ENCRYPTION).exists():
+            write(self.folder / ENCRYPTION, _new_encryption_config())
+        return {"encryption-provider-config": self.folder / ENCRYPTION}
 
     def _write_kubeconfig(self, url):
         admin = self.client_ca.issue("system:admin", ["system:masters"])
         write(self.folder / "tls/client-admin.crt", admin.cert)
         write(ETC / "k3s.yaml", kubeconfig(url, self.server_ca.cert, admin))
+
+
+def _new_encryption_config():
+    key = {"name": "aescbckey", "secret": base64.b64encode(secrets.token_bytes(32)).decode()}
+    resource = {"resources": ["secrets"], "providers": [{"aescbc": {"keys": [key]}}, {"identity": {}}]}
+    kind = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration"}
+    return json.dumps(kind | {"resources": [resource]})
 
 
 def _answering(urls):

@@ -81,6 +81,8 @@ class Handler(BaseHTTPRequestHandler):
         role = self.token_role(k3s)
         if path in ("/db/info", "/v1-k3s/server-bootstrap") and role != "server":
             return 401, "not authorized"
+        if path == "/v1-k3s/config" and role != "node":
+            return 403, "forbidden"
         if not role and not self.connection.getpeercert():
             return 401, "not authorized"
         if path == "/db/info":
@@ -88,7 +90,7 @@ class Handler(BaseHTTPRequestHandler):
         if path == "/v1-k3s/server-bootstrap":
             return 200, k3s.bootstrap
         if path == "/v1-k3s/config":
-            return 200, k3s.config.critical
+            return 200, k3s.config.served
         if path == "/v1-k3s/apiservers":
             servers = k3s.api.admin.get(f"{NODES}?labelSelector=node-role.kubernetes.io/control-plane")["items"]
             addresses = [address for node in servers for address in node["status"].get("addresses", [])[:1]]
@@ -99,7 +101,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def token_role(self, k3s):
         given = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic ")).decode()
-        server, agent = k3s.token.password, (k3s.config.token("agent-token") or k3s.token).password
+        server, agent = k3s.token.password, k3s.agent_token.password
         return {f"node:{agent}": "node", f"node:{server}": "node", f"server:{server}": "server"}.get(given)
 
     @staticmethod
