@@ -12,12 +12,18 @@ from .nodes import find_node
 def drain(api: Api, name: str, timeout: float) -> None:
     """The node must be cordoned. One that has gone silent counts as drained, since its pods can never end."""
 
+    def occupants() -> list[Json]:
+        pods = api.items(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{name}")
+        return [pod["metadata"] for pod in pods if _must_go(pod)]
+
+    # As in kubectl, later pods do not count: one that tolerates the cordon comes straight back.
+    first = {pod["uid"] for pod in occupants()}
+
     def evict_all() -> None:
         node = find_node(api, name)
         if node is None or node.silent:
             return
-        pods = filter(_must_go, api.items(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{name}"))
-        remaining = {"{namespace}/{name}".format(**pod["metadata"]): _evict(api, pod["metadata"]) for pod in pods}
+        remaining = {"{namespace}/{name}".format(**pod): _evict(api, pod) for pod in occupants() if pod["uid"] in first}
         if remaining:
             raise NotYet(f"these pods remain: {describe_errors(remaining)}")
 

@@ -111,6 +111,17 @@ def test_a_drain_waits_for_pods_to_end_and_spares_daemon_sets(api, kubelet):
     assert "deletionTimestamp" not in api.get(f"{PODS}/{logs}")["metadata"]
 
 
+def test_a_drain_does_not_wait_for_a_pod_that_tolerates_the_cordon_and_comes_back(api, kubelet):
+    first = add_workload(kubelet, "deployments", "operator", tolerations=[{"operator": "Exists"}])
+    nodes.cordon(api, nodes.find_node(api, kubelet.name), "restart")
+    kubelet.start()
+    try:
+        drain(api, kubelet.name, timeout=15)
+        assert first not in wait_for(lambda: pods_of(kubelet, "operator"), "its successor")
+    finally:
+        kubelet.stop()
+
+
 def test_a_silent_node_counts_as_drained(api, kubelet):
     add_pod(kubelet, "stuck")
     kubelet.client.patch(
