@@ -99,6 +99,10 @@ class Api(ExitStack):
         except KilnError as error:
             raise Unavailable(str(error)) from None
 
+    def ask(self, server: Machine, path: str, authorization: str) -> Json:
+        """One server's own answer, with no second try."""
+        return dict(json.loads(self._exchange(server, server.address or "", "GET", path, None, authorization)))
+
     def check_ready(self, server: Machine, address: str | None = None) -> None:
         """Raise Unavailable unless the server, or `address` on its network, is ready. That includes its etcd."""
         try:

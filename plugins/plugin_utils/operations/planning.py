@@ -11,6 +11,7 @@ from ..action import say, warn
 from ..inventory.specs import Role
 from ..kubernetes.api import Api
 from ..kubernetes.nodes import Node, list_nodes
+from ..kubernetes.volumes import refuse_to_lose
 from ..run import Run
 from . import replacement
 from .backup import take_backup
@@ -96,6 +97,7 @@ def _plan_for_cluster(run: Run, steps: Steps, api: Api) -> Schedule:
         if run.operation == "upgrade" and not (run.check_mode or run.limited or run.failures):
             steps.conclude(run.operation)
         return schedule
+    refuse_to_lose(run, api, [run.machines[name] for turn in schedule.turns if turn.leaves for name in turn.names])
     if run.operation in (Verb.UPGRADE, Verb.REPLACE):
         machines = [run.machines[name] for turn in schedule.turns for name in turn.names]
         steps.prepare(run.operation, [machine for machine in machines if machine.role is not Role.VM])
@@ -110,6 +112,7 @@ def _plan_for_cluster(run: Run, steps: Steps, api: Api) -> Schedule:
         with lease.kept():
             if snapshots:
                 take_backup(run, steps, ready[0], "before-upgrade" if run.operation == "upgrade" else "before-restart")
+            steps.begin(run.operation)
     return schedule
 
 

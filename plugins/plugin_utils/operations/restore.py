@@ -30,7 +30,7 @@ def open_backup(run: Run) -> Backup:
             "destroy this one and move its state folder away, or set another cluster_state_dir"
         )
     run.known_secrets = run.known_secrets or backup.secrets
-    steps.check_backup(backup.facts)
+    steps.check_backup({**steps.facts_in(backup.snapshot), **backup.facts})
     say(
         f"These steps {'would be taken' if run.check_mode else 'follow'}:\n  1. create the VMs that are missing\n"
         f"  2. stop Kubernetes, and reset etcd to {backup.file} of {backup.created}\n  3. rejoin the other nodes"

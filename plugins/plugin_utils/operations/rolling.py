@@ -14,6 +14,7 @@ from ..kubernetes.api import Api, describe_errors
 from ..kubernetes.drain import drain
 from ..kubernetes.lease import Lease
 from ..kubernetes.nodes import cordon, delete_node, heartbeats, list_nodes, uncordon, wait_for_nodes
+from ..kubernetes.volumes import refuse_to_lose
 from ..nodes.waiting import NotYet, for_each, wait_for
 from ..run import Machine, Run
 from .quorum import Quorum
@@ -45,6 +46,8 @@ def open_turn(run: Run, turn: Turn) -> None:
         api.wait_until_ready(steps.timeout)
         lease.take()
         _guard(run, steps, api, turn)
+        # An earlier turn's pods may have got new volumes here.
+        refuse_to_lose(run, api, machines if turn.leaves else ())
         _drain(run, api, turn, machines)
         # Again, because a drain can take minutes.
         _guard(run, steps, api, turn)
@@ -71,6 +74,8 @@ def close_turn(run: Run, turn: Turn) -> None:
             _on_each(turn, machines, lambda machine: steps.join(api, machine))
         _gate(steps, api, turn, machines)
         for machine in machines:
+            if turn.disrupts:
+                steps.note_restart(machine)
             uncordon(api, machine.hostname)
 
 

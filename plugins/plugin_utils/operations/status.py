@@ -105,7 +105,7 @@ def _row(machine: Machine, state: NodeState) -> Row:
     pending = {
         "changes": machine.pending(Kind.LIVE),
         "restart": machine.pending(Kind.RESTART) or state.restart,
-        "rebuild": machine.pending(Kind.REBUILD),
+        "rebuild": machine.pending(Kind.REBUILD) or state.rebuild,
         "upgrade": state.upgrades,
         "refused change": machine.pending(Kind.REFUSED),
         "removal": machine.leaving,

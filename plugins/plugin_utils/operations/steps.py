@@ -23,6 +23,7 @@ class NodeState:
     versions: Mapping[str, str] = field(default_factory=dict)  # What it runs; none if it has not joined.
     wanted: Mapping[str, str] = field(default_factory=dict)  # What `upgrade` would take it to.
     restart: Sequence[str] = ()  # Why it needs `Steps.restart`.
+    rebuild: bool = False  # It has a change that only the distribution knows to need a rebuild.
     expires: datetime | None = None  # When its own certificates end, if they do not renew themselves.
 
     @property
@@ -69,6 +70,9 @@ class Steps(ABC):
     def prepare(self, verb: str, machines: Sequence[Machine]) -> None:  # noqa: B027
         """Fetch and check whatever `upgrade` or `replace` will need, before any node is touched."""
 
+    def begin(self, verb: str) -> None:  # noqa: B027
+        """Called before the first node, with the Lease held, to give all nodes what they need from then on."""
+
     @abstractmethod
     def restart(self, machine: Machine) -> None:
         """Make the stored configuration take effect."""
@@ -88,6 +92,9 @@ class Steps(ABC):
     def join(self, api: Api, machine: Machine) -> None:
         """Bring a rebuilt node into the cluster, at the versions that the cluster runs. It never founds one."""
 
+    def note_restart(self, machine: Machine) -> None:  # noqa: B027
+        """Called when a node is healthy after a turn that started it anew, whether its VM or only its services."""
+
     def conclude(self, verb: str) -> None:  # noqa: B027
         """Called after the last node, to do what is cluster-wide and to `run.remember` new versions."""
 
@@ -97,6 +104,10 @@ class Steps(ABC):
 
     def backup_secrets(self) -> dict[str, str]:
         """What a restore needs beyond the secrets file, by the variable that gives it."""
+        return {}
+
+    def facts_in(self, snapshot: Path) -> dict[str, str]:
+        """What a snapshot itself shows, for the backups whose record does not tell."""
         return {}
 
     def check_backup(self, facts: Mapping[str, str]) -> None:  # noqa: B027

@@ -30,6 +30,13 @@ VARIABLES = (
         default=1,
     ),
     Variable(
+        "cluster_discard_volumes",
+        Scope.CLUSTER,
+        values.list_of(values.text),
+        "Nodes that may be rebuilt or removed although they hold a volume's only copy. Usually given with `-e`.",
+        default=[],
+    ),
+    Variable(
         "cluster_backup",
         Scope.CLUSTER,
         values.path,

@@ -22,7 +22,7 @@ def cluster(tmp_path_factory):
     with on_libvirt(tmp_path_factory.mktemp("k3s"), *NODES) as cluster:
         # As bare as Flatcar: no Python, and a read-only /usr.
         cluster.host("agent-2")["vm_first_boot"] = "ignition"
-        cluster.vars["k3s_config"] = {"disable": ["traefik"]}
+        cluster.vars["k3s_config"] = {"disable": ["traefik"], "secrets-encryption": True}
         cluster.vars["k3s_registries"] = {"configs": {"registry.test": {"auth": {"password": PASSWORD}}}}
         cluster.prediction = cluster.run("site", "--check", "--diff")
         cluster.first_run = cluster.run("site", "-vvv", "--diff")
@@ -96,6 +96,19 @@ def test_what_a_cluster_cannot_change_is_refused(cluster):
     assert cluster.guests["server-1"].run("cat /etc/rancher/k3s/config.yaml " + JOIN) == files
 
 
+def test_encryption_cannot_be_turned_off(cluster):
+    assert "secrets-encryption: true" in cluster.run("site", fails=True, k3s_config={"disable": ["traefik"]}).text
+    assert "secrets-encryption: true" in cluster.guests["server-1"].run("cat /etc/rancher/k3s/config.yaml")
+
+
+def test_manifests_with_like_names_keep_their_own_objects(cluster):
+    names = {"a.one": "first", "a.two": "second", "b_c": "third", "b-c": "fourth"}
+    kind = {"apiVersion": "v1", "kind": "ConfigMap"}
+    manifests = {key: kind | {"metadata": {"name": name, "namespace": "default"}} for key, name in names.items()}
+    cluster.run("site", k3s_manifests=manifests)
+    wait_for(lambda: set(names.values()) <= set(cluster.kubectl("get", "configmaps").split()), "all four", seconds=30)
+
+
 def test_live_changes_come_and_go_without_a_restart(cluster):
     before = cluster.processes(*NODES)
     server = cluster.guests["server-1"]
@@ -130,3 +143,29 @@ def test_live_changes_come_and_go_without_a_restart(cluster):
     assert "taints" not in node["spec"]
     assert server.run("find /var/lib/rancher/k3s/agent/images /var/lib/rancher/k3s/server/manifests -type f") == ""
     assert cluster.processes(*NODES) == before
+
+
+@pytest.mark.slow
+def test_a_setting_that_agents_take_from_the_servers_restarts_them_too(cluster):
+    def backend(name):
+        return cluster.guests[name].run("cat /var/lib/rancher/k3s/agent/etc/flannel/net-conf.json")
+
+    cluster.vars["k3s_config"]["flannel-backend"] = "host-gw"
+    # Too early: the server still gives out the old setting.
+    cluster.run("site", "--limit", "agent-1", cluster_allow_restart=True)
+    cluster.run("site", "--limit", "server-1", cluster_allow_restart=True)
+    assert [row["pending"] for row in cluster.status()["nodes"].values()] == [[], ["restart"], ["restart"]]
+    cluster.run("site", cluster_allow_restart=True)
+    assert all("host-gw" in backend(name) for name in NODES)
+    assert cluster.run("site", cluster_allow_restart=True).changed == 0
+
+
+@pytest.mark.slow
+def test_a_server_keeps_the_address_that_etcd_knows_it_by(cluster, monkeypatch):
+    before = cluster.processes("server-1")
+    cluster.guests["server-1"].run("ip address add 192.168.150.99/24 dev eth0")
+    monkeypatch.setitem(cluster.host("server-1"), "k3s_config__moved", {"node-ip": "192.168.150.99"})
+    result = cluster.run("site", cluster_allow_restart=True, cluster_ready_timeout=30)
+    assert "server-1: node-ip: 192.168.150.11 -> 192.168.150.99 (needs a rebuild" in result.text
+    assert cluster.processes("server-1") == before
+    assert cluster.status()["nodes"]["server-1"]["pending"] == ["rebuild"]

@@ -5,11 +5,21 @@ import hashlib
 import pytest
 from sandbox.commands import wait_for
 
-from tests.integration.k3s.cluster import NETWORK, VIP, on_libvirt
+from tests.integration.k3s.cluster import NETWORK, NEXT_VERSION, VIP, on_libvirt
 from tests.lab.files import FileServer
+from tests.standins.k3s import binary
 from tests.standins.k3s.binary import VERSION
 
 pytestmark = pytest.mark.slow
+
+
+def publish(mirror, folder, version):
+    (folder / "mirror" / version).mkdir(parents=True)
+    files = {"k3s": binary.write(folder / version, version).read_bytes()}
+    files["k3s-airgap-images-amd64.tar.zst"] = f"{version}\n".encode()
+    sums = "".join(f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in files.items())
+    for name, content in (files | {"sha256sum-amd64.txt": sums.encode()}).items():
+        mirror.add(f"{version}/{name}", content)
 
 
 def test_dual_stack_with_the_users_cni_from_an_air_gapped_mirror(tmp_path):
@@ -26,11 +36,9 @@ def test_dual_stack_with_the_users_cni_from_an_air_gapped_mirror(tmp_path):
         on_libvirt(tmp_path, k3s_config=k3s_config, libvirt_networks=networks, k3s_airgap=True) as cluster,
         FileServer(tmp_path / "mirror", cluster.namespace) as mirror,
     ):
-        (tmp_path / "mirror" / VERSION).mkdir(parents=True)
-        files = {"k3s": cluster.vars.pop("k3s_binary").read_bytes(), "k3s-airgap-images-amd64.tar.zst": b"layers"}
-        sums = "".join(f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in files.items())
-        for name, content in (files | {"sha256sum-amd64.txt": sums.encode()}).items():
-            mirror.add(f"{VERSION}/{name}", content)
+        for version in (VERSION, NEXT_VERSION):
+            publish(mirror, tmp_path, version)
+        del cluster.vars["k3s_binary"]
         cluster.vars |= {"k3s_version": VERSION, "k3s_release_url": mirror.url("")}
         cluster.add("server-1", vm_ip6="fd00:150::11")
         cluster.add("agent-1", vm_ip6="fd00:150::21")
@@ -45,12 +53,21 @@ def test_dual_stack_with_the_users_cni_from_an_air_gapped_mirror(tmp_path):
         nodes = cluster.nodes()
         assert (nodes.keys(), cluster.ready_nodes()) == ({"server-1", "agent-1"}, set())
         assert [a["address"] for a in nodes["agent-1"]["status"]["addresses"]] == [f"{NETWORK}.21", "fd00:150::21"]
-        assert cluster.guests["agent-1"].run("cat '/srv/k3s data'/agent/images/*") == "layers"
+        assert cluster.guests["agent-1"].run("cat '/srv/k3s data'/agent/images/*") == VERSION
         downloads = list(mirror.requests)
         assert sum(request.endswith("/k3s") for request in downloads) == 1
         assert cluster.run("site").changed == 0
         assert mirror.requests == downloads
         cluster.run("backup")
+
+        # The first upgraded server updates CoreDNS and the like, whose pods may land on any node.
+        cluster.vars["k3s_version"] = NEXT_VERSION
+        for playbook in (("upgrade", "--limit", "server-1"), ("site",)):
+            cluster.run(*playbook)
+            assert cluster.guests["agent-1"].run("cat '/srv/k3s data'/agent/images/*").split() == [
+                VERSION,
+                NEXT_VERSION,
+            ]
 
 
 def test_two_servers_on_an_external_datastore_get_a_vip_later(tmp_path):

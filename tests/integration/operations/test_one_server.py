@@ -14,6 +14,7 @@ from tests.standins.k3s.binary import VERSION
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with on_libvirt(tmp_path_factory.mktemp("operations"), "server-1", "agent-1") as cluster:
+        cluster.vars["k3s_config"] = {"secrets-encryption": True}
         cluster.run("site")
         yield cluster
 
@@ -78,8 +79,12 @@ def test_a_disruption_budget_stops_a_removal_until_it_is_lifted(cluster):
 def test_replace_swaps_a_workers_root_disk_and_rejoins_it(cluster):
     cluster.guests["agent-1"].run("touch /srv/old")
     cluster.host("agent-1").update(vm_user_data={"runcmd": ["touch /srv/new"]}, node_labels={"pool": "web"})
+    cluster.bind_local_volume("ledger", "agent-1")
+    refused = cluster.run("replace", "--limit", "agent-1", fails=True).text
+    assert "default/ledger" in refused and "-e cluster_discard_volumes=agent-1" in refused
+    assert cluster.guests["agent-1"].run("ls /srv") == "old" and "agent-1" in cluster.ready_nodes()
     with cluster.keeping_data():
-        cluster.run("replace", "--limit", "agent-1")
+        cluster.run("replace", "--limit", "agent-1", cluster_discard_volumes="agent-1")
     assert cluster.guests["agent-1"].run("ls /srv") == "new"
     assert cluster.ready_nodes() == {"server-1", "agent-1"}
     assert cluster.nodes()["agent-1"]["metadata"]["labels"]["pool"] == "web"
@@ -134,6 +139,7 @@ def test_a_build_that_never_comes_up_stops_the_upgrade_and_can_be_taken_back(clu
 
 
 def test_backup_destroy_restore_needs_only_the_backup(cluster):
+    cluster.kubectl("create", "secret", "generic", "vault", "--from-literal=key=value")
     with cluster.keeping_data():
         cluster.run("backup")
         backup = max(cluster.state.glob("backups/*"))
@@ -145,7 +151,10 @@ def test_backup_destroy_restore_needs_only_the_backup(cluster):
         assert vms(cluster) == set()
         kept = shutil.move(backup, cluster.folder)
         shutil.rmtree(cluster.state)
+        unencrypted = cluster.run("restore", confirm="lab", cluster_backup=kept, k3s_config={}, fails=True)
+        assert "secrets-encryption: true" in unencrypted.text and vms(cluster) == set()
         cluster.run("restore", confirm="lab", cluster_backup=kept)
+    assert cluster.get("secret", "vault")["data"] == {"key": "dmFsdWU="}
     assert "too-late" not in cluster.kubectl("get", "configmaps")
     assert cluster.ready_nodes() == {"server-1", "agent-1"}
     assert cluster.run("site").changed == 0
@@ -157,6 +166,8 @@ def test_a_cluster_that_lost_its_data_is_restored_and_never_founded_again(cluste
     with cluster.keeping_data():
         cluster.run("backup")
         server.run("systemctl stop k3s && rm -r /var/lib/rancher/k3s/server")
+        # As at its next boot.
+        server.attempt("timeout 30 systemctl start k3s")
         assert "Kiln founds no second one; use restore" in cluster.run("site", fails=True).text
         assert server.attempt("test -e /var/lib/rancher/k3s/server").returncode != 0
         report = cluster.status()

@@ -77,7 +77,16 @@ def test_growing_from_one_to_three_restarts_nothing(cluster):
     assert cluster.ready_nodes() == {*SERVERS, "agent-1"}
     assert cluster.processes("server-1", "agent-1") == cluster.before_growing
     assert f"server: https://{VIP}:6443" in (cluster.state / "kubeconfig").read_text()
+    assert "CA hash" not in cluster.guests["server-2"].run("journalctl -u k3s")
     assert cluster.run("site").changed == 0
+
+
+def test_a_server_that_its_peers_would_turn_away_is_not_replaced(cluster):
+    disk = cluster.guests.disk("server-3")
+    pending = {"k3s_config": {"disable-network-policy": True}, "cluster_ready_timeout": 30}
+    refused = cluster.run("replace", "--limit", "server-3", fails=True, **pending).text
+    assert "still run with disable-network-policy: false" in refused
+    assert cluster.guests.disk("server-3") == disk and "server-3" in cluster.ready_nodes()
 
 
 def test_a_wiped_first_server_founds_nothing_alone_and_joins_once_its_peers_answer(cluster):
@@ -162,10 +171,17 @@ def test_the_first_server_is_replaced_when_dead_and_a_killed_replace_resumes(clu
 
 @pytest.mark.slow
 def test_restore_takes_three_running_servers_back_in_time(cluster):
+    folder, server = "/var/lib/rancher/k3s/server", cluster.guests["server-2"]
+    theirs = "audit.yaml db/snapshots/nightly static/charts/app.tgz"
+    server.run(f"cd {folder} && mkdir -p db/snapshots static/charts && touch {theirs}")
+    cluster.kubectl("label", "node", "server-2", "rack=two")
     with cluster.keeping_data():
         cluster.run("backup")
         cluster.kubectl("create", "configmap", "too-late")
         cluster.run("restore", confirm="lab")
+    assert server.run(f"cd {folder} && ls {theirs}").split() == theirs.split()
+    assert server.run(f"ls {folder}.before-restore-*").split() == ["db", "tls", "token"]
+    assert cluster.nodes()["server-2"]["metadata"]["labels"]["rack"] == "two"
     assert "too-late" not in cluster.kubectl("get", "configmaps")
     assert cluster.etcd_members("server-3").keys() == set(SERVERS)
     assert cluster.ready_nodes() == {*SERVERS, "agent-1"}

@@ -5,7 +5,11 @@ import json
 import pytest
 import yaml
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s import config, identity, layout
-from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.files import join_file, wanted_files
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.files import (
+    join_file,
+    joining_files,
+    wanted_files,
+)
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 
 from tests.standins.k3s.binary import contracts
@@ -53,6 +57,44 @@ def test_only_a_server_without_peers_may_found(tmp_path):
     joining = yaml.safe_load(join_file(run, server, "https://10.0.0.12:6443", None))
     assert "cluster-init" not in joining
     assert joining["node-taint+"] == ["node-role.kubernetes.io/control-plane:NoSchedule"]
+
+
+def test_a_founded_sole_server_cannot_found_again(tmp_path):
+    run, paths = run_of(tmp_path), layout.Layout(is_server=True, data_dir="/srv/100% k3s")
+    files = joining_files(run, paths, run.machines["server-1"].spec, None, "BEGIN CERTIFICATE")
+    join = yaml.safe_load(files[layout.JOIN])
+    assert "cluster-init" not in join and join["agent-token"].startswith("K10")
+    assert 'test -d "/srv/100%% k3s/server/db/etcd/member/wal"' in files[layout.FOUNDED]
+
+
+def manifest_files(folder, *names):
+    run = run_of(folder, k3s_manifests={name: {"apiVersion": "v1", "kind": name} for name in names})
+    return [path.rpartition("/kiln-user-")[2] for path in files_of(run, "server-1") if "kiln-user-" in path]
+
+
+def test_manifests_keep_their_released_names_unless_they_would_share_an_addon(tmp_path):
+    assert manifest_files(tmp_path, "My_App", "a.one") == ["my-app.yaml", "a.one.yaml"]
+    alike = manifest_files(tmp_path, "a", "a.one", "a.two", "b-c", "b_c", "B-c", "d_")
+    assert len({name.partition(".")[0] for name in alike}) == 7
+    assert alike[-2:] == ["a.yaml", "b-c.yaml"] and "d-.yaml" not in alike
+
+
+def test_kube_vip_fails_over_quickly_and_opens_no_port(tmp_path):
+    files = files_of(run_of(tmp_path, cluster_vip="10.0.0.5"), "server-1")
+    *_, daemon_set = yaml.safe_load_all(files["/var/lib/rancher/k3s/server/manifests/kiln-kube-vip.yaml"])
+    (container,) = daemon_set["spec"]["template"]["spec"]["containers"]
+    env = {item["name"]: item.get("value") for item in container["env"]}
+    assert [env[f"vip_{name}"] for name in ("leaseduration", "renewdeadline", "retryperiod")] == ["5", "3", "1"]
+    assert "--prometheusHTTPServer=" in container["args"]
+
+
+@pytest.mark.parametrize(("more", "warns"), [({}, True), ({"flannel-ipv6-masq": False}, False)])
+def test_private_ipv6_pods_need_masquerading(tmp_path, more, warns):
+    problems = Problems()
+    (tmp_path / "pull.txt").touch()
+    hosts = {"server-1": {"vm_ip6": "fd00::11/64"}}
+    inventory_of(tmp_path, problems, agents=0, hosts=hosts, k3s_config=DUAL_STACK | more, k3s_images="pull.txt")
+    assert (problems.errors, "flannel-ipv6-masq: true" in str(problems.warnings)) == ([], warns)
 
 
 def test_the_environment_stays_text(tmp_path):

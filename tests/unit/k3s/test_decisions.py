@@ -1,6 +1,7 @@
 """What Kiln makes of what the nodes say."""
 
 import hashlib
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ from ansible_collections.kiln.cluster.plugins.module_utils.changes import Kind
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s import layout
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.distribution import DISTRIBUTION
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.etcd_address import hold
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.fleet import Fleet
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.founding import choose_founder, found
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.installer import Installer
@@ -164,3 +166,31 @@ def test_the_way_to_etcd_3_6_leads_through_3_5_26(tmp_path):
         steps.prepare("upgrade", [])
     steps.fleet.seen["server-1"] = serving("v1.33.7+k3s3")
     steps.prepare("upgrade", [])
+
+
+@pytest.mark.parametrize(
+    ("has_key", "wanted", "refusal"),
+    [(True, False, "unreadable without"), (False, True, "first run `k3s secrets-encrypt enable`"), (True, True, None)],
+)
+def test_encryption_follows_the_key_that_any_server_has(tmp_path, has_key, wanted, refusal):
+    fleet = K3sSteps(run_of(tmp_path, servers=2, k3s_config={"secrets-encryption": wanted})).fleet
+    keyed = replace(serving(), existing=WAL | {PATHS.encryption_key})
+    fleet.seen |= {"server-1": serving(), "server-2": keyed if has_key else serving()}
+    with pytest.raises(KilnError, match=refusal) if refusal else nullcontext():
+        fleet.check_encryption()
+
+
+def test_a_server_whose_lease_has_changed_is_not_started(tmp_path):
+    installer = K3sSteps(run_of(tmp_path, hosts={"server-1": {"vm_ip": "dhcp"}})).installer
+    server = replace(installer.run.machines["server-1"], address="10.0.0.77")
+    installer.fleet.seen["server-1"] = serving(**{layout.ETCD_ADDRESS: "10.0.0.66\n"})
+    with pytest.raises(KilnError, match=r"10.0.0.66 -> 10.0.0.77 \(needs a rebuild.*replace --limit server-1"):
+        installer.converge(server, version=VERSION, server_url=None, server_ca="ca")
+
+
+def test_a_server_without_a_note_is_held_only_while_it_shows_its_address_to_be_right(servers):
+    moved = {"node-ip": "10.0.0.99"}
+    held = hold(servers[0], serving(), moved, joined=True)
+    assert (held.config, held.address, held.change.kind) == ({}, "10.0.0.11", Kind.REBUILD)
+    down = hold(servers[0], replace(serving(), state="activating"), moved, joined=True)
+    assert (down.config, down.address, down.change) == (moved, None, None)

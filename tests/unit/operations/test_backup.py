@@ -75,3 +75,11 @@ def test_a_stopped_server_could_come_back_with_the_old_cluster(tmp_path):
     run = run_of(tmp_path, servers=3, hosts={"server-3": {"vm_state": "stopped"}})
     with pytest.raises(KilnError, match="or server-3 could come back"):
         restore(run, open_backup(run))
+
+
+def test_a_backup_that_does_not_record_its_encryption_shows_it_in_the_snapshot(tmp_path):
+    content = b"/registry/secrets/kube-system/k3s-serving\x00k8s:enc:aescbc:v1:aescbckey:..."
+    take(tmp_path, content + hashlib.sha256(content).digest())
+    with pytest.raises(KilnError, match="taken with secrets-encryption: true"):
+        open_backup(run_of(tmp_path))
+    assert open_backup(run_of(tmp_path, k3s_config={"secrets-encryption": True})).distribution == "k3s"

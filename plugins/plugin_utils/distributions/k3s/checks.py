@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from ipaddress import ip_interface, ip_network
+
 import yaml
 
 from ...inventory.problems import Problems, suggest
 from ...inventory.specs import Inventory, NodeSpec, Role
 from . import config as k3s
+from .shared import critical_settings
 
+_PRIVATE_IPV6 = ip_network("fc00::/7")
 _REGISTRY_KEYS = ("mirrors", "configs")
-_ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.lz4", ".tar.zst", ".tzst")
+_ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.lz4", ".tar.zst", ".tzst", ".txt")
 
 
 def check(inventory: Inventory, problems: Problems) -> None:
@@ -54,7 +58,7 @@ def _check_manifests(server: NodeSpec, problems: Problems) -> None:
 
 
 def _check_agreement(server: NodeSpec, first: NodeSpec, problems: Problems) -> None:
-    mine, theirs = (k3s.shared_settings(node.settings["k3s_config"]) for node in (server, first))
+    mine, theirs = (critical_settings(node.settings["k3s_config"]) for node in (server, first))
     for key in mine:
         if mine[key] != theirs[key]:
             problems.add(server.name, "k3s_config", f"{key} differs from {first.name}'s; give all servers the same")
@@ -73,6 +77,10 @@ def _check_networks(inventory: Inventory, first: NodeSpec, problems: Problems) -
         return
     if pods != services:
         problems.add(first.name, "k3s_config", "give cluster-cidr and service-cidr the same IP versions, in one order")
+    private = any(ip_interface(pool).ip in _PRIVATE_IPV6 for pool in k3s.items(config, "cluster-cidr"))
+    if private and k3s.has_cni(inventory) and "flannel-ipv6-masq" not in config:
+        advice = "add flannel-ipv6-masq: true, or false if your routers know the range"
+        problems.warn(first.name, "k3s_config", f"pods cannot reach out from their private IPv6 addresses; {advice}")
     for node in inventory.members if 6 in pods else ():
         if "node-ip" not in node.settings["k3s_config"] and not k3s.node_addresses(inventory, node.nics):
             problems.add(

@@ -34,21 +34,6 @@ FIXED = {
     "cluster-domain": "cluster.local",
     "https-listen-port": str(API_PORT),
 }
-# What else a server must share with the others in order to join them.
-_SHARED = {
-    "disable-cloud-controller": "false",
-    "disable-helm-controller": "false",
-    "disable-network-policy": "false",
-    "secrets-encryption": "false",
-    "secrets-encryption-provider": "aescbc",
-    "embedded-registry": "false",
-    "flannel-backend": "vxlan",
-    "flannel-ipv6-masq": "false",
-    "flannel-external-ip": "false",
-    "egress-selector-mode": "agent",
-    "supervisor-metrics": "false",
-    "datastore-endpoint": "",
-}
 # An agent dies of a key that it does not know, and one k3s_config in group_vars/all should serve both roles.
 _SERVER_ONLY = re.compile(
     r"""(advertise|agent-token|apiserver|cluster|datastore|egress|etcd|helm|https|kine|secrets|service|servicelb
@@ -78,6 +63,10 @@ def setting(config: Config, key: str, default: str = "") -> str:
     return ",".join(items(config, key)) or default
 
 
+def enabled(config: Config, key: str) -> bool:
+    return setting(config, key).lower() in ("true", "t", "1")
+
+
 def data_dir(config: Config) -> str:
     return setting(config, "data-dir", DEFAULT_DATA_DIR)
 
@@ -101,15 +90,15 @@ def has_cni(inventory: Inventory) -> bool:
     return setting(cluster_config(inventory), "flannel-backend") != "none"
 
 
+def needs_default_route(inventory: Inventory, spec: NodeSpec) -> bool:
+    """Whether k3s cannot even start without one. Flannel finds its interface by it."""
+    return has_cni(inventory) and not setting(spec.settings["k3s_config"], "flannel-iface")
+
+
 def fixed_settings(config: Config) -> dict[str, str]:
     """Holds no secret: it goes into the marks."""
     datastore = "external" if setting(config, "datastore-endpoint") else "etcd"
     return {key: setting(config, key, default) for key, default in FIXED.items()} | {"datastore": datastore}
-
-
-def shared_settings(config: Config) -> dict[str, str]:
-    shared = {key: setting(config, key, default) for key, default in (FIXED | _SHARED).items()}
-    return shared | {"servicelb in disable": str("servicelb" in items(config, "disable"))}
 
 
 def families(config: Config, key: str) -> list[int]:

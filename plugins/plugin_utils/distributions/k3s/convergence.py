@@ -45,6 +45,7 @@ class Convergence:
             return
         self._look()
         self.authority, self.version = self.fleet.authority, self.fleet.version
+        self.fleet.check_encryption()
         idle = [machine for machine in self.nodes if not self._serves(machine)]
         # All together, because none comes up without a quorum.
         self._each("starting servers", [m for m in self.servers if m in idle and self.fleet.has_joined(m)], self._bring)
@@ -99,9 +100,14 @@ class Convergence:
     def _join_servers(self, api: Api) -> None:
         """One at a time, as etcd takes them. First go the members that they were before they lost their data."""
         new = [server for server in self.servers if not self.fleet.has_joined(server)]
-        registered = list_nodes(api) if new else {}
+        if not new:
+            return
+        self._each("comparing settings", new, self.fleet.check_admission)
+        # After a restore a server has a Node, with its labels and taints, but no member that would be in its way.
+        former = self.fleet.etcd_members(api, learners=True) if self.steps.has_etcd else []
+        registered = list_nodes(api)
         for server in new:
-            if server.hostname in registered:
+            if server in self.nodes and server.hostname in registered and server.hostname in former:
                 self._each("removing a former member", [server], lambda lost: self._forget(api, lost))
         for server in new:
             if server in self.nodes:

@@ -33,6 +33,7 @@ class K3s(Distribution):
         for variable, message in identity.refusals(run, run.record.facts) if run.record.founded else ():
             problems.add(run.cluster.name, variable, message)
         _check_names_in_use(run, problems)
+        _check_default_routes(run, problems)
         try:
             releases.inventory_version(run)
             if not run.record.founded and not run.check_mode:
@@ -54,6 +55,22 @@ def _check_names_in_use(run: Run, problems: Problems) -> None:
                 "vm_hostname",
                 f"the VM of {holders[machine.hostname]} is still {machine.hostname}; {advice}",
             )
+
+
+def _check_default_routes(run: Run, problems: Problems) -> None:
+    """Of nodes that are about to be built. Their own first-boot config may add a route, so they are asked again."""
+    from .config import needs_default_route
+
+    for machine in run.members:
+        spec = machine.spec
+        is_new = not machine.exists or (run.operation == "replace" and machine.name in run.selection)
+        if spec is None or not is_new or not machine.selected or machine.leaving:
+            continue
+        if not any(nic.gateway or nic.gateway6 or {nic.ip, nic.ip6} & {"dhcp", "auto"} for nic in spec.nics):
+            certain = needs_default_route(run.inventory, spec) and not (spec.user_data or spec.ignition)
+            advice = "set it, in an air gap to any unused address of the node's network"
+            report = problems.add if certain else problems.warn
+            report(machine.name, "vm_gateway", f"k3s and its Services need a default route; {advice}")
 
 
 DISTRIBUTION = K3s()

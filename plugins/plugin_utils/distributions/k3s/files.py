@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
+from collections import Counter
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,19 +16,20 @@ from ....module_utils.serialise import dump_yaml
 from ...inventory.specs import NodeSpec, Role
 from ...run import Machine, Run
 from . import identity, layout
-from .config import api_port, has_etcd, node_config
+from .config import Config, api_port, has_etcd, node_config
 from .layout import Layout
 
 HEADER = "# Written by Kiln, from the inventory.\n"
 _CONTROL_PLANE_TAINT = "node-role.kubernetes.io/control-plane:NoSchedule"
 
 
-def wanted_files(run: Run, machine: Machine, spec: NodeSpec, binary: str) -> dict[str, str]:
-    """By path. The join file is not among them."""
+def wanted_files(
+    run: Run, machine: Machine, spec: NodeSpec, binary: str, config: Config | None = None
+) -> dict[str, str]:
+    """By path, without the files of `joining_files`. `config` stands in for the inventory's."""
     paths = Layout.of(run, machine)
-    nics = (machine.built or spec).nics
     files = {
-        layout.CONFIG: HEADER + dump_yaml(node_config(run.inventory, spec, machine.hostname, nics)),
+        layout.CONFIG: HEADER + dump_yaml(config or wanted_config(run, machine, spec)),
         layout.NODE_PASSWORD: identity.node_password(run, machine.hostname) + "\n",
         paths.unit: _unit(paths, binary),
     }
@@ -38,18 +42,34 @@ def wanted_files(run: Run, machine: Machine, spec: NodeSpec, binary: str) -> dic
     return files
 
 
+def wanted_config(run: Run, machine: Machine, spec: NodeSpec) -> Config:
+    return node_config(run.inventory, spec, machine.hostname, (machine.built or spec).nics)
+
+
+def joining_files(
+    run: Run, paths: Layout, spec: NodeSpec, server_url: str | None, server_ca: str | None
+) -> dict[str, str]:
+    files = {layout.JOIN: join_file(run, spec, server_url, server_ca)}
+    # With no peer to join, a server that has lost its data would found a cluster: on SQLite, if not on etcd.
+    if server_ca and not server_url and paths.is_server and has_etcd(run.inventory):
+        log = re.sub(r"([%$\\])", r"\1\1", paths.etcd_log).replace('"', '\\"')
+        files[layout.FOUNDED] = _template("founded.conf.j2").render(log=log)
+    return files
+
+
 def join_file(run: Run, spec: NodeSpec, server_url: str | None, server_ca: str | None) -> str:
-    """Without `server_url`, a server that holds no data would found a cluster."""
+    """With neither a server nor a CA, it tells a server to found the cluster."""
     join: dict[str, Any] = {}
     if server_url:
         join["server"] = server_url
-    elif has_etcd(run.inventory):
+    elif has_etcd(run.inventory) and not server_ca:
         join["cluster-init"] = True
+    agent_token = identity.pinned(identity.agent_password(run), "node", server_ca)
     if spec.role is Role.CONTROL_PLANE:
         join["token"] = identity.pinned(identity.server_password(run), "server", server_ca)
-        join["agent-token"] = identity.agent_password(run)
+        join["agent-token"] = agent_token
     else:
-        join["token"] = identity.pinned(identity.agent_password(run), "node", server_ca)
+        join["token"] = agent_token
     # Given at registration too, so that no pod lands on the node before its taints do.
     if taints := wanted_taints(run, spec):
         join["node-taint+"] = taints
@@ -74,10 +94,10 @@ def _unit(paths: Layout, binary: str) -> str:
 
 
 def _manifests(run: Run, spec: NodeSpec) -> dict[str, str]:
-    # k3s names an Addon after each file, and the name must be fit for an object.
+    given = spec.settings["k3s_manifests"]
     manifests = {
-        "user-" + name.lower().replace("_", "-"): "\n---\n".join(document.text for document in documents)
-        for name, documents in spec.settings["k3s_manifests"].items()
+        f"user-{stem}": "\n---\n".join(document.text for document in given[name])
+        for name, stem in _stems(given).items()
     }
     if run.cluster.vip:
         manifests["kube-vip"] = _template("kube-vip.yaml.j2").render(
@@ -87,6 +107,24 @@ def _manifests(run: Run, spec: NodeSpec) -> dict[str, str]:
             interface=run.cluster.settings["k3s_kube_vip_interface"],
         )
     return manifests
+
+
+def _stems(names: Collection[str]) -> dict[str, str]:
+    """k3s names an Addon by what precedes a file's first dot, and each Addon deletes its objects that the file lacks.
+
+    So a name that would share an Addon, or be unfit for one, gets a digest. No other changes, as its Addon would.
+    """
+    plain = {name: name.lower().replace("_", "-") for name in names}
+    addons = Counter(stem.partition(".")[0] for stem in plain.values())
+
+    def stem_of(name: str) -> str:
+        addon = plain[name].partition(".")[0]
+        if (name == addon or addons[addon] == 1) and not addon.endswith("-"):
+            return plain[name]
+        return f"{plain[name].replace('.', '-')}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+    # A file that takes objects over is written before the one that would delete them.
+    return {name: stem_of(name) for name in sorted(names, key=lambda name: stem_of(name) == plain[name])}
 
 
 def _assignment(name: str, value: str) -> str:

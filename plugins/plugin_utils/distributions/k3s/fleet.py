@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from ....module_utils.errors import KilnError
 from ...kubernetes.api import Api, describe_errors
@@ -13,9 +14,10 @@ from ...kubernetes.kubeconfig import api_url
 from ...nodes.waiting import for_each
 from ...operations.versions import version_key
 from ...run import Machine, Run
-from . import identity
-from .config import api_port, has_etcd
+from . import encryption, identity
+from .config import api_port, cluster_config, has_etcd
 from .probe import Seen
+from .shared import agent_settings, critical_settings, lagging_settings
 from .shell import Shell
 
 
@@ -82,6 +84,11 @@ class Fleet:
         running = filter(None, (self.seen[server.name].version for server in self.holders))
         return min(running, key=version_key, default=self.run.record.facts.get(identity.VERSION, ""))
 
+    @property
+    def newest_version(self) -> str:
+        """Its server has put that version's CoreDNS and the like into the cluster."""
+        return max((self.seen[server.name].version for server in self.holders), key=version_key, default="")
+
     def url(self, server: Machine) -> str:
         return api_url(server.address or "", api_port(self.run.inventory))
 
@@ -90,10 +97,42 @@ class Fleet:
 
     def etcd_members(self, api: Api, *, learners: bool = False) -> list[str]:
         """By hostname, to which k3s adds a random suffix."""
-        login = base64.b64encode(f"server:{identity.server_password(self.run)}".encode()).decode()
-        members = api.request("GET", "/db/info", authorization=f"Basic {login}")["members"]
+        login = _basic("server", identity.server_password(self.run))
+        members = api.request("GET", "/db/info", authorization=login)["members"]
         names = [member.get("name", "") for member in members if learners or not member.get("isLearner")]
         return [name.rpartition("-")[0] for name in names]
+
+    @cached_property
+    def lagging(self) -> dict[str, dict[str, str]]:
+        """By ready server, the cluster-wide settings that it runs with while it awaits the restart for others."""
+        login = _basic("node", identity.agent_password(self.run))
+        with self.connect() as api:
+            served, _ = for_each("asking the servers", api.servers, lambda m: api.ask(m, "/v1-k3s/config", login))
+        configs = {name: spec.settings["k3s_config"] for name in served if (spec := self.run.machines[name].spec)}
+        fallback = cluster_config(self.run.inventory)
+        return {name: lagging_settings(configs.get(name, fallback), served[name]) for name in served}
+
+    @property
+    def given_to_agents(self) -> dict[str, str]:
+        """What an agent may get if it starts now."""
+        lagging = {key: value for settings in self.lagging.values() for key, value in settings.items()}
+        return agent_settings(cluster_config(self.run.inventory), lagging)
+
+    def check_admission(self, joiner: Machine) -> None:
+        """Raises KilnError if a running server would turn this one away. They compare nothing without etcd."""
+        wanted = critical_settings(cluster_config(self.run.inventory))
+        peers = self.lagging.items() if has_etcd(self.run.inventory) else ()
+        differing = {f"{key}: {old[key]}" for name, old in peers if name != joiner.name for key in old.keys() & wanted}
+        if differing:
+            raise KilnError(
+                f"k3s_config: other servers still run with {', '.join(sorted(differing))}, and would turn {joiner.name}"
+                " away; first restart them with site.yml -e cluster_allow_restart=true, or undo the change for now"
+            )
+
+    def check_encryption(self) -> None:
+        if seen := [self.seen[server.name] for server in self.holders]:
+            has_key = any(server.paths.encryption_key in server.existing for server in seen)
+            encryption.check_cluster(self.run.inventory, has_key=has_key)
 
     def _why_no_cluster(self) -> str:
         silent = {
@@ -108,3 +147,7 @@ class Fleet:
             "the cluster was founded, but no server holds its data any more, and Kiln founds no second one;"
             " use restore to bring it back from a backup, or destroy to start again"
         )
+
+
+def _basic(user: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from ....module_utils.changes import Change
 from ....module_utils.errors import KilnError
+from ....module_utils.serialise import dump_yaml
 from ...inventory.specs import NodeSpec
 from ...kubernetes.api import Api
 from ...kubernetes.labels import converge_labels
@@ -18,9 +19,14 @@ from ...kubernetes.nodes import Node
 from ...operations.steps import service_restarts
 from ...run import Machine
 from . import layout, releases
-from .files import join_file, wanted_files, wanted_taints
+from .config import cluster_config, has_etcd
+from .etcd_address import Held, hold
+from .files import HEADER, joining_files, wanted_config, wanted_files, wanted_taints
 from .fleet import Fleet
 from .plan import NodePlan, plan_node
+from .prerequisites import provide
+from .probe import load_settings
+from .shared import agent_settings
 from .shell import Shell
 
 
@@ -50,14 +56,23 @@ class Installer:
         # A binary that never came up stays only for as long as the inventory asks for it.
         upgrading = joined and seen.installed != version and seen.installed == releases.inventory_version(self.run)
         version = seen.installed if upgrading else version
-        files = wanted_files(self.run, machine, spec, seen.binary)
-        files[layout.JOIN] = join_file(self.run, spec, server_url, server_ca)
-        images = self._images(machine, version)
+        files, held = self.files(machine, spec)
+        if held.change and held.broken:
+            raise KilnError(str(held.change))
+        if held.change and (note := f"{machine.name}: {held.change}") not in self.run.notes:
+            self.run.notes.append(note)
+        files |= joining_files(self.run, seen.paths, spec, server_url, server_ca)
+        if not seen.paths.is_server:
+            noted = seen.files.get(layout.FROM_SERVERS) if joined and seen.active else None
+            files[layout.FROM_SERVERS] = noted or self._from_servers()
+        images = self._images(machine, version, self.fleet.newest_version if server_ca else "")
+        if not joined:
+            self._add(machine, list(provide(self.run, shell, spec, seen)))
         plan = plan_node(
             seen, joined=joined, version=version, files=files, images=images, digest=self.run.secrets.digest
         )
-        self.changes[machine.name] += [change for change in plan.changes if change not in self.changes[machine.name]]
-        service_restarts(self.run)[machine.name] = plan.restart
+        self._add(machine, plan.changes)
+        service_restarts(self.run)[machine.name] = [*plan.restart, *self.outdated(files)]
         if plan.changes and not self.run.check_mode:
             if plan.install:
                 shell.install(self.binary(machine, version), seen.binary, version)
@@ -66,20 +81,43 @@ class Installer:
             shell.configure(plan.write, plan.remove, start=start and plan.start)
         return plan
 
+    def files(self, machine: Machine, spec: NodeSpec) -> tuple[dict[str, str], Held]:
+        """The files that do not depend on other nodes, and what they hold back of the inventory."""
+        seen = self.fleet.seen[machine.name]
+        held = Held(wanted_config(self.run, machine, spec))
+        if seen.paths.is_server and has_etcd(self.run.inventory):
+            held = hold(machine, seen, held.config, joined=self.fleet.has_joined(machine))
+        files = wanted_files(self.run, machine, spec, seen.binary, held.config)
+        return files | ({layout.ETCD_ADDRESS: f"{held.address}\n"} if held.address else {}), held
+
+    def outdated(self, files: Mapping[str, str]) -> list[str]:
+        """Why an agent with these files needs a restart although none of its own has changed."""
+        if layout.FROM_SERVERS not in files:
+            return []
+        had, wanted = load_settings(files[layout.FROM_SERVERS]), agent_settings(cluster_config(self.run.inventory))
+        return [f"the servers' {key} changed" for key in had | wanted if had.get(key) != wanted.get(key)]
+
+    def note_restart(self, agent: Machine) -> None:
+        Shell(self.run, agent).configure({layout.FROM_SERVERS: self._from_servers()}, (), start=False)
+
     def label(self, api: Api, machine: Machine, node: Node) -> None:
         spec = spec_of(machine)
         taints = wanted_taints(self.run, spec)
         self.changes[machine.name] += converge_labels(api, node, spec.labels, taints, check_mode=self.run.check_mode)
 
+    def add_images(self, machine: Machine, version: str) -> None:
+        """A running k3s imports them as they arrive."""
+        images = self._images(machine, version)
+        for path in images.keys() - self.fleet.seen[machine.name].images:
+            Shell(self.run, machine).upload(images[path](), path)
+
     def change_version(self, machine: Machine, version: str) -> None:
         """Put another version's binary and images in place, for the next start."""
         seen, shell = self.fleet.look_at(machine), Shell(self.run, machine)
-        images = self._images(machine, version)
-        for path in images.keys() - seen.images:
-            shell.upload(images[path](), path)
+        self.add_images(machine, version)
         if seen.installed != version:
             shell.install(self.binary(machine, version), seen.binary, version)
-        if surplus := seen.images - images.keys():
+        if surplus := seen.images - self._images(machine, version).keys():
             shell.configure({}, surplus, start=False)
 
     def binary(self, machine: Machine, version: str) -> Path:
@@ -90,6 +128,13 @@ class Installer:
             if releases.inventory_version(self.run) == version:
                 return given
             return self._borrow_binary(version, machine.arch)
+
+    def _add(self, machine: Machine, changes: Sequence[Change]) -> None:
+        self.changes[machine.name] += [change for change in changes if change not in self.changes[machine.name]]
+
+    def _from_servers(self) -> str:
+        with self._fetching:
+            return HEADER + dump_yaml(self.fleet.given_to_agents)
 
     def _borrow_binary(self, version: str, arch: str) -> Path:
         """k3s_binary is already the next version, and a new node must join at the running one."""
@@ -104,7 +149,7 @@ class Installer:
             raise KilnError(f"k3s_binary: the cluster is at {version}, and no server has that binary to copy; give it")
         return file
 
-    def _images(self, machine: Machine, version: str) -> dict[str, Callable[[], Path]]:
+    def _images(self, machine: Machine, *versions: str) -> dict[str, Callable[[], Path]]:
         """How to get each archive, by its path on the node. The names tell the content, so nodes need hash nothing."""
         settings = spec_of(machine).settings
         prefix = f"{self.fleet.seen[machine.name].paths.images}/{layout.OURS}"
@@ -113,7 +158,7 @@ class Installer:
             for file in settings["k3s_images"]:
                 name = re.sub(r"[^\w.-]", "_", file.name)
                 images[f"{prefix}{releases.sha256(file)[:12]}-{name}"] = file.absolute
-        if settings["k3s_airgap"]:
+        for version in filter(None, versions if settings["k3s_airgap"] else ()):
             images[f"{prefix}k3s-{version}.tar.zst"] = partial(self._release_images, version, machine.arch)
         return images
 

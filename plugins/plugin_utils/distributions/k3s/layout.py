@@ -16,6 +16,11 @@ ENVIRONMENT = "/etc/rancher/k3s/environment"
 NODE_PASSWORD = "/etc/rancher/node/password"
 DEPARTED = "/etc/rancher/k3s/kiln-departed"
 LAST_VERSION = "/etc/rancher/k3s/kiln-last-version"
+ETCD_ADDRESS = "/etc/rancher/k3s/kiln-etcd-address"
+# On an agent: what the servers were giving out when Kiln last started it.
+FROM_SERVERS = "/etc/rancher/k3s/kiln-from-servers.yaml"
+UNITS = "/etc/systemd/system"
+FOUNDED = f"{UNITS}/k3s.service.d/kiln-founded.conf"
 STARTED_WITH = "/run/kiln-k3s.sha256"
 # Starts the name of every file that Kiln puts in a folder of k3s's, and so may remove again.
 OURS = "kiln-"
@@ -37,7 +42,7 @@ class Layout:
 
     @property
     def unit(self) -> str:
-        return f"/etc/systemd/system/{self.service}.service"
+        return f"{UNITS}/{self.service}.service"
 
     @property
     def read_at_start(self) -> tuple[str, ...]:
@@ -46,6 +51,15 @@ class Layout:
     @property
     def server(self) -> str:
         return f"{self.data_dir}/server"
+
+    @property
+    def etcd_log(self) -> str:
+        """k3s takes a server without it for one that has no cluster."""
+        return f"{self.server}/db/etcd/member/wal"
+
+    @property
+    def encryption_key(self) -> str:
+        return f"{self.server}/cred/encryption-config.json"
 
     @property
     def manifests(self) -> str:

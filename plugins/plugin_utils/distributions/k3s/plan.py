@@ -72,7 +72,7 @@ def _is_ours(seen: Seen, path: str) -> bool:
     """A registries.yaml that the user delivered in some other way is not."""
     if path in (layout.REGISTRIES, layout.ENVIRONMENT):
         return seen.files[path].startswith(HEADER)
-    return posixpath.dirname(path) == seen.paths.manifests
+    return path == layout.FOUNDED or posixpath.dirname(path) == seen.paths.manifests
 
 
 def _describe(path: str, before: str | None, after: str | None, kind: Kind, digest: Digest) -> list[Change]:

@@ -36,6 +36,14 @@ printf %s $binary | tell binary
 $binary --version 2>/dev/null | tell installed
 systemctl is-active {service} 2>/dev/null | tell state
 systemctl is-enabled {service} 2>/dev/null | tell enabled
+{{
+    grep -q '^\\S*\\s00000000\\s' /proc/net/route ||
+        grep -s '^0\\{{32\\}} 00 ' /proc/net/ipv6_route | grep -qv ' lo$' || echo route
+    if command -v dnf >/dev/null; then
+        modprobe --dry-run --quiet --all br_netfilter nft_compat xt_conntrack || echo modules
+        if selinuxenabled 2>/dev/null && ! rpm -q k3s-selinux >/dev/null; then echo policy; fi
+    fi
+}} | tell lacks
 """
 
 
@@ -48,6 +56,7 @@ class Seen:
     enabled: bool = False
     existing: frozenset[str] = frozenset()
     files: Mapping[str, str] = field(default_factory=dict, repr=False)
+    lacks: frozenset[str] = frozenset()  # Of what `prerequisites` provides.
 
     @classmethod
     def parse(cls, paths: Layout, output: str) -> Seen:
@@ -62,6 +71,7 @@ class Seen:
             enabled=told["enabled"].strip() == "enabled",
             existing=frozenset(told["existing"].splitlines()),
             files={name: content for name, content in told.items() if name.startswith("/")},
+            lacks=frozenset(told["lacks"].split()),
         )
 
     @property
@@ -110,21 +120,28 @@ class Seen:
                 "undo this, or use replace"
             )
 
+    @property
+    def runs_as_stored(self) -> bool:
+        return self.active and layout.CONFIG not in self._changed_since_start(self.files)
+
     def restart_reasons(self, files: Mapping[str, str]) -> list[str]:
         """Why the running service would need a restart, once it has `files`."""
+        reasons = [f"{posixpath.basename(path)} changed" for path in self._changed_since_start(files)]
+        return [*reasons, "its certificates expire soon"] if is_due(self.expires) else reasons
+
+    def _changed_since_start(self, files: Mapping[str, str]) -> list[str]:
         started = {
             path: digest for digest, path in map(str.split, self.files.get(layout.STARTED_WITH, "").splitlines())
         }
         now = {path: hashlib.sha256(text.encode()).hexdigest() for path, text in files.items()}
-        changed = [path for path in self.paths.read_at_start if started.get(path) != now.get(path)]
-        reasons = [f"{posixpath.basename(path)} changed" for path in changed]
-        return [*reasons, "its certificates expire soon"] if is_due(self.expires) else reasons
+        return [path for path in self.paths.read_at_start if started.get(path) != now.get(path)]
 
 
 def probe_script(paths: Layout) -> str:
     files = [*paths.read_at_start, layout.JOIN, layout.NODE_PASSWORD, layout.STARTED_WITH, layout.LAST_VERSION]
-    files += [paths.certificate, *(paths.authority if paths.is_server else ())]
-    watched = [layout.DEPARTED, _tombstone(paths), *_cluster_data(paths)]
+    files += [paths.certificate]
+    files += [*paths.authority, layout.ETCD_ADDRESS, layout.FOUNDED] if paths.is_server else [layout.FROM_SERVERS]
+    watched = [layout.DEPARTED, paths.encryption_key, _tombstone(paths), *_cluster_data(paths)]
     return _SCRIPT.format(
         files=f"{shlex.join(files)} {shlex.quote(paths.manifests)}/{layout.OURS}*",
         paths=f"{shlex.join(watched)} {shlex.quote(paths.images)}/{layout.OURS}*",
@@ -145,7 +162,7 @@ def load_settings(text: str | None) -> dict[str, Any]:
 
 
 def _cluster_data(paths: Layout) -> tuple[str, str, str]:
-    return f"{paths.server}/db/etcd/member/wal", f"{paths.server}/db/state.db", f"{paths.server}/token"
+    return paths.etcd_log, f"{paths.server}/db/state.db", f"{paths.server}/token"
 
 
 def _tombstone(paths: Layout) -> str:

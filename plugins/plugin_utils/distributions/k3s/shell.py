@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import posixpath
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from shlex import quote
@@ -39,9 +39,7 @@ case $says in
     *" version "{version}" "*) ;;
     *) echo "the binary is not k3s "{version}" for $(uname -m); it says: $says" >&2; exit 1 ;;
 esac
-if selinuxenabled 2>/dev/null && command -v dnf >/dev/null; then
-    rpm -q k3s-selinux >/dev/null || dnf -qy --repofrompath=k3s,{policies}/k3s/stable/common/centos/9/noarch \\
-        --setopt=k3s.gpgcheck=1 --setopt=k3s.gpgkey={policies}/public.key install k3s-selinux
+if selinuxenabled 2>/dev/null && rpm -q k3s-selinux >/dev/null 2>&1; then
     chcon -t container_runtime_exec_t "$partial"
 fi
 for tool in kubectl crictl ctr; do
@@ -72,9 +70,17 @@ trap 'rm -rf "$folder"' EXIT
     --etcd-snapshot-dir="$folder" --etcd-s3=false --etcd-snapshot-compress=false >&2
 cat "$folder"/kiln-*
 """
+# Only what is the old cluster's. Manifests, charts, policies and snapshots stay where k3s and the user look for them.
 _SET_ASIDE = """
 systemctl stop {service} 2>/dev/null || ! systemctl is-active --quiet {service}
-if [ -d {server} ]; then mv {server} {server}.before-restore-"$(date +%s)"; fi
+aside={server}.before-restore-$(date +%s)
+for path in {server}/db/* {server}/tls {server}/cred {server}/token {server}/agent-token {server}/node-token; do
+    if [ "$path" != {server}/db/snapshots ] && {{ [ -e "$path" ] || [ -L "$path" ]; }}; then
+        target=$aside${{path#{server}}}
+        (umask 077; mkdir -p "${{target%/*}}")
+        mv "$path" "$target"
+    fi
+done
 rm -f {forgotten}
 """
 # With etcd-s3 set, k3s would look for the path in the bucket.
@@ -100,8 +106,10 @@ class Shell:
         return Seen.parse(self._paths, self._do(probe_script(self._paths), timeout=45))
 
     def install(self, file: Path, target: str, version: str) -> None:
-        policies = quote(self._run.cluster.settings["k3s_selinux_url"])
-        self.upload(file, target, _VET_BINARY.format(version=quote(version), policies=policies))
+        self.upload(file, target, _VET_BINARY.format(version=quote(version)))
+
+    def install_packages(self, script: str) -> None:
+        self._do(script, timeout=self._run.cluster.settings["cluster_ready_timeout"])
 
     def upload(self, file: Path, target: str, vet: str = "") -> None:
         partial = posixpath.join(posixpath.dirname(target), ".kiln-upload")
@@ -111,17 +119,17 @@ class Shell:
     def download(self, path: str, into: Path) -> None:
         self._receive(f"cat {quote(path)}", into)
 
-    def configure(self, write: Mapping[str, str], remove: Iterable[str], *, start: bool) -> None:
+    def configure(self, write: Mapping[str, str], remove: Collection[str], *, start: bool) -> None:
         """Also enables the service. `start` does not wait for it."""
         lines = [_PUT]
         if self._paths.is_server:
             lines.append(f"(umask 022; mkdir -p -m 700 {quote(self._paths.server)})")
         # The unit comes last: once it is there, a reboot may start k3s.
         for path in sorted(write, key=lambda path: path == self._paths.unit):
-            mode = "644" if path == self._paths.unit else "600"
+            mode = "644" if path.startswith(layout.UNITS) else "600"
             lines.append(f"echo {base64.b64encode(write[path].encode()).decode()} | put {quote(path)} {mode}")
         lines += [f"rm -f {quote(path)}" for path in remove]
-        if self._paths.unit in write:
+        if any(path.startswith(layout.UNITS) for path in (*write, *remove)):
             lines.append("systemctl daemon-reload")
         lines.append(f"systemctl is-enabled --quiet {self._service} || systemctl enable --quiet {self._service}")
         self._do("\n".join([*lines, self._restart_script() if start else ""]))

@@ -13,9 +13,8 @@ from ...nodes.waiting import for_each
 from ...operations.steps import NodeState, Steps
 from ...operations.versions import version_key
 from ...run import Machine, Run
-from . import config, identity, membership, releases
+from . import config, encryption, identity, membership, releases
 from .endpoint import answering_vip, write_kubeconfig
-from .files import wanted_files
 from .fleet import Fleet
 from .identity import VERSION
 from .installer import Installer, spec_of
@@ -53,6 +52,10 @@ class K3sSteps(Steps):
 
     def prepare(self, verb: str, machines: Sequence[Machine]) -> None:
         self._refuse_contradictions(self.run.record.facts, "the inventory does not fit the cluster")
+        self.fleet.check_encryption()
+        for machine in machines if verb == "replace" else ():
+            if machine.role is Role.CONTROL_PLANE:
+                self.fleet.check_admission(machine)
         running = self.fleet.version
         version = self._wanted_version() if verb == "upgrade" else running
         skips_etcd_bridge = (
@@ -63,6 +66,21 @@ class K3sSteps(Steps):
         for machine in () if self.run.check_mode else machines:
             releases.fetch_release(self.run, spec_of(machine), version, machine.arch)
             self.installer.binary(machine, version)
+
+    def begin(self, verb: str) -> None:
+        """The first upgraded server updates CoreDNS and the like, whose pods may land on any node, selected or not."""
+        if verb != "upgrade":
+            return
+        running = [machine for machine in self.run.members if machine.running and machine.spec and not machine.leaving]
+        nodes = [m for m in running if spec_of(m).settings["k3s_airgap"] or spec_of(m).settings["k3s_images"]]
+        self.fleet.look(nodes)
+        version, answering = self._wanted_version(), [m for m in nodes if m.name in self.fleet.seen]
+        if errors := for_each("copying images", answering, lambda m: self.installer.add_images(m, version))[1]:
+            raise KilnError(f"No node was upgraded. {describe_errors(errors)}")
+
+    def note_restart(self, machine: Machine) -> None:
+        if machine.role is Role.WORKER:
+            self.installer.note_restart(machine)
 
     def restart(self, machine: Machine) -> None:
         Shell(self.run, machine).restart()
@@ -96,13 +114,19 @@ class K3sSteps(Steps):
                 write_kubeconfig(self.fleet, ready, answering_vip(self.fleet, api, _VIP_FAILOVER))
 
     def snapshot(self, server: Machine, into: Path) -> None:
-        self.run.remember(facts={VERSION: self.fleet.version})
-        Shell(self.run, server).save_snapshot(self.fleet.look_at(server).binary, into)
+        seen = self.fleet.look_at(server)
+        has_key = str(seen.paths.encryption_key in seen.existing).lower()
+        self.run.remember(facts={VERSION: self.fleet.version, encryption.KEY: has_key})
+        Shell(self.run, server).save_snapshot(seen.binary, into)
 
     def backup_secrets(self) -> dict[str, str]:
         return {identity.TOKEN: identity.server_password(self.run)}
 
+    def facts_in(self, snapshot: Path) -> dict[str, str]:
+        return {encryption.KEY: "true"} if encryption.is_used_in(snapshot) else {}
+
     def check_backup(self, facts: Mapping[str, str]) -> None:
+        encryption.check_backup(self.run.inventory, facts.get(encryption.KEY))
         self._refuse_contradictions(
             facts, "the inventory does not fit the backup, which has its token in variables.yml"
         )
@@ -145,10 +169,14 @@ class K3sSteps(Steps):
         seen = self.fleet.seen.get(machine.name)
         if seen is None or not self.fleet.has_joined(machine):
             return NodeState(error=self.fleet.errors.get(machine.name, ""))
-        files = {**seen.files, **(wanted_files(self.run, machine, machine.spec, seen.binary) if machine.spec else {})}
-        restart = seen.restart_reasons(files) if seen.active else []
+        files, held = self.installer.files(machine, machine.spec) if machine.spec else ({}, None)
+        files = {**seen.files, **files}
         return NodeState(
-            versions={VERSION: seen.version}, wanted={VERSION: wanted}, restart=restart, expires=seen.expires
+            versions={VERSION: seen.version},
+            wanted={VERSION: wanted},
+            restart=[*seen.restart_reasons(files), *self.installer.outdated(files)] if seen.active else [],
+            rebuild=bool(held and held.change),
+            expires=seen.expires,
         )
 
 

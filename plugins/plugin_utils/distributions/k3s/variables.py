@@ -85,7 +85,14 @@ VARIABLES = (
         "k3s_images",
         Scope.NODE,
         values.list_of(values.existing_file),
-        "Image archives on the controller, which k3s imports when it starts.",
+        "Image archives on the controller, which k3s imports, and `.txt` lists of images for it to pull.",
+        default=[],
+    ),
+    Variable(
+        "k3s_selinux_rpms",
+        Scope.NODE,
+        values.list_of(values.existing_file),
+        "The RPMs of k3s-selinux and what it needs, on the controller, in place of `k3s_selinux_url`.",
         default=[],
     ),
     Variable(
