@@ -8,7 +8,6 @@ from tests.standins.kubernetes.client import ApiError
 NODES = "/api/v1/nodes"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 CAPACITY = {"cpu": "2", "memory": "2Gi", "pods": "110"}
-NODE_GRACE = datetime.timedelta(seconds=50)
 
 
 def now():
@@ -89,44 +88,6 @@ class Kubelet(Loop):
             elif pod["status"]["phase"] in ("Pending", "Running") and _ready(pod) != "True":
                 running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
                 self.client.patch(f"{path}/status", {"status": running})
-
-
-class Controllers(Loop):
-    """Marks silent nodes Unknown, and keeps the status of budgets that have matchLabels and a whole minAvailable."""
-
-    def __init__(self, client):
-        self.client = client
-        self._started = now()
-
-    def tick(self):
-        for lease in self.client.get(LEASES)["items"]:
-            heard = max(self._started, datetime.datetime.fromisoformat(lease["spec"]["renewTime"]))
-            if now() - heard > NODE_GRACE:
-                self._mark_unknown(f"{NODES}/{lease['metadata']['name']}")
-        for budget in self.client.get("/apis/policy/v1/poddisruptionbudgets")["items"]:
-            self._count(budget)
-
-    def _mark_unknown(self, path):
-        node = self.client.find(path)
-        if node and _ready(node) != "Unknown":
-            condition = {"type": "Ready", "status": "Unknown", "message": "Kubelet stopped posting node status."}
-            self.client.patch(f"{path}/status", {"status": {"conditions": [condition]}})
-
-    def _count(self, budget):
-        meta, spec = budget["metadata"], budget["spec"]
-        selector = ",".join(f"{key}={value}" for key, value in spec["selector"]["matchLabels"].items())
-        pods = self.client.get(f"/api/v1/namespaces/{meta['namespace']}/pods?labelSelector={selector}")["items"]
-        healthy = sum(_ready(pod) == "True" and "deletionTimestamp" not in pod["metadata"] for pod in pods)
-        status = {
-            "observedGeneration": meta["generation"],
-            "expectedPods": len(pods),
-            "currentHealthy": healthy,
-            "desiredHealthy": spec["minAvailable"],
-            "disruptionsAllowed": max(0, healthy - spec["minAvailable"]),
-        }
-        if not status.items() <= budget["status"].items():
-            path = "/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets/{name}/status".format(**meta)
-            self.client.patch(path, {"status": status})
 
 
 def _ready(thing):
