@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from copy import deepcopy
 from typing import Any, ClassVar
 
 from ..module_utils.errors import KilnError
 from ..plugin_utils.action import Outcome, RunAction
-from ..plugin_utils.hypervisors.base import Intent
-from ..plugin_utils.inventory.problems import Problems
 from ..plugin_utils.operations import replacement
 from ..plugin_utils.operations.planning import Schedule, plan, report_restarts
 from ..plugin_utils.operations.rolling import close_turn, finish, open_turn
-from ..plugin_utils.operations.schedule import Turn
-from ..plugin_utils.planning.planner import plan_machines
+from ..plugin_utils.operations.schedule import rebuilt_in
 from ..plugin_utils.run import Run
 from ..plugin_utils.summary import failures
 
@@ -44,9 +40,6 @@ class ActionModule(RunAction):
     def _plan(self, run: Run) -> Outcome:
         try:
             schedule = plan(run)
-            if run.check_mode and (rebuilt := _rebuilt(schedule.turns)):
-                # Nothing is staged in check mode, and staging is where a hypervisor would refuse.
-                plan_machines(deepcopy(run), Intent.STAGE, rebuilt, Problems())
         except KilnError as error:
             if run.operation in ("upgrade", "replace"):
                 raise
@@ -58,7 +51,7 @@ class ActionModule(RunAction):
         turns = [] if run.check_mode else schedule.turns
         run.memo.setdefault("agenda", {}).update(
             rolls=bool(schedule) and not run.check_mode,
-            to_stage=_rebuilt(turns),
+            to_stage=rebuilt_in(turns),
             turns=[
                 {
                     "title": str(turn),
@@ -70,7 +63,3 @@ class ActionModule(RunAction):
             ],
         )
         return Outcome(changed=bool(schedule), values={"steps": [*map(str, schedule.turns), *schedule.finale]})
-
-
-def _rebuilt(turns: list[Turn]) -> list[str]:
-    return [name for turn in turns if turn.intent is Intent.REBUILD for name in turn.names]

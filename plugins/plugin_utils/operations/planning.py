@@ -3,21 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 from ...module_utils.changes import Change, Kind
 from ...module_utils.errors import KilnError
 from ..action import say, warn
+from ..hypervisors.base import Intent
+from ..inventory.problems import Problems
 from ..inventory.specs import Role
 from ..kubernetes.api import Api
 from ..kubernetes.nodes import Node, list_nodes
 from ..kubernetes.volumes import refuse_to_lose
+from ..planning.planner import plan_machines
 from ..run import Run
 from . import replacement
 from .backup import take_backup
 from .quorum import Quorum
 from .rolling import lease_for, member_steps
-from .schedule import Turn, Verb, guard, refuse_workers_ahead, replace_turns, site_turns, stops_the_api, upgrade_turns
+from .schedule import (
+    Turn,
+    Verb,
+    guard,
+    rebuilt_in,
+    refuse_workers_ahead,
+    replace_turns,
+    site_turns,
+    stops_the_api,
+    upgrade_turns,
+)
 from .steps import Steps, service_restarts
 
 # For an API that should be up already.
@@ -41,6 +55,7 @@ def plan(run: Run) -> Schedule:
         raise KilnError(f"cluster {run.cluster.name} has no Kubernetes to upgrade; run site.yml first")
     if steps is None or not _needs_the_api(run):
         schedule = Schedule(_turns(run, {}, frozenset()))
+        _rehearse_rebuilds(run, schedule)
         _announce(run, schedule, None)
     else:
         with steps.connect() as api:
@@ -101,6 +116,7 @@ def _plan_for_cluster(run: Run, steps: Steps, api: Api) -> Schedule:
     if run.operation in (Verb.UPGRADE, Verb.REPLACE):
         machines = [run.machines[name] for turn in schedule.turns for name in turn.names]
         steps.prepare(run.operation, [machine for machine in machines if machine.role is not Role.VM])
+    _rehearse_rebuilds(run, schedule)
     snapshots = steps.has_etcd and (run.operation == "upgrade" or bool(outages))
     _announce(run, schedule, "take an etcd snapshot" if snapshots else None)
     if outages:
@@ -144,6 +160,12 @@ def _rehearse(run: Run, turns: list[Turn], quorum: Quorum) -> list[str]:
         except KilnError as error:
             raise KilnError(f"refused to {turn.verb} {turn.names[0]}: {error}") from None
     return outages
+
+
+def _rehearse_rebuilds(run: Run, schedule: Schedule) -> None:
+    """A hypervisor would refuse when the disks are staged: after the Lease is taken, and in check mode never."""
+    if rebuilt := rebuilt_in(schedule.turns):
+        plan_machines(deepcopy(run), Intent.STAGE, rebuilt, Problems())
 
 
 def _note_unfinished_upgrades(run: Run, nodes: Mapping[str, Node]) -> None:

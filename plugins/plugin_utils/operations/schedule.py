@@ -124,6 +124,10 @@ def replace_turns(
     ]
 
 
+def rebuilt_in(turns: Sequence[Turn]) -> list[str]:
+    return [name for turn in turns if turn.intent is Intent.REBUILD for name in turn.names]
+
+
 def guard(run: Run, turn: Turn, quorum: Quorum) -> Quorum:
     """Refuse a turn that the control plane cannot afford, or give the control plane as it will be afterwards."""
     machine = run.machines[turn.names[0]]
