@@ -47,7 +47,9 @@ has_pycdlib:
   returned: when libvirt answered
   type: bool
 host:
-  description: Its C(arch), whether it offers C(kvm), the C(guests) it can run, its C(memory), and libvirt's C(version).
+  description:
+    - Its C(arch), C(memory) and operating C(system), whether it offers C(kvm), and the C(guests) it can run.
+    - Also libvirt's C(version), and that of C(qemu).
   returned: when libvirt answered
   type: dict
 free_memory:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import ipaddress
+import platform
 import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from ansible.module_utils import distro
 
 from ..sizes import MIB
 from .connection import is_remote
@@ -22,6 +25,13 @@ class Host:
     guests: list[str]  # The architectures that QEMU is installed for.
     version: int  # libvirt's, as 9000000 for 9.0.0.
     memory: int | None = None  # In bytes.
+    qemu: int = 0  # Its version, like libvirt's; 0 if there is none.
+    system: str = ""  # Unknown through a remote URI.
+
+    @property
+    def software(self) -> str:
+        libvirt, qemu = (f"{n // 10**6}.{n // 1000 % 1000}.{n % 1000}" for n in (self.version, self.qemu))
+        return f"libvirt {libvirt}, QEMU {qemu} {'with' if self.kvm else 'without'} KVM, {self.system or 'unknown OS'}"
 
     def accelerates(self, arch: str) -> bool:
         return self.kvm and arch == self.arch
@@ -34,7 +44,9 @@ def read_host(connection: Any, uri: str) -> Host:
     offered = capabilities.find(f"guest/arch[@name='{arch}']/domain[@type='kvm']") is not None
     capable = arch != "x86_64" or is_remote(uri) or bool(re.search(r"\b(vmx|svm)\b", _proc("cpuinfo")))
     guests = sorted({element.get("name", "") for element in capabilities.iterfind("guest/arch")})
-    return Host(arch, offered and capable, guests, connection.getLibVersion(), connection.getInfo()[1] * MIB)
+    memory, qemu = connection.getInfo()[1] * MIB, connection.getVersion() if arch in guests else 0
+    system = "" if is_remote(uri) else f"{distro.name(pretty=True)}, Linux {platform.release()}"
+    return Host(arch, offered and capable, guests, connection.getLibVersion(), memory, qemu, system)
 
 
 def read_routes(uri: str) -> dict[str, str]:

@@ -83,7 +83,7 @@ def test_no_secret_gets_from_the_logs_of_a_failed_run_into_the_report(tmp_path):
         assert (cluster.state / "failure.json").stat().st_mode & 0o777 == 0o600
         for heading, expected in (
             ("Versions", rf"Kiln +\d.*ansible-core +{ansible_version}\s+Python +{sys.version.split()[0]}"),
-            ("Versions", r"Node server-1 +\w.*Linux"),
+            ("Versions", r"libvirt [1-9][\d.]+, QEMU [1-9][\d.]+ without KVM.*Node server-1 +\w.*Linux"),
             ("The last failed run", rf"site, at .*{re.escape(binary.VERSION)}.*server-1: .*this build is broken"),
             ("Its plan", r"server-1: VM: absent -> "),
             ("The cluster now", r"server-1 +local +running"),

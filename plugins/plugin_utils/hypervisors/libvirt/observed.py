@@ -78,7 +78,7 @@ def read_survey(result: Mapping[str, Any], cluster: str, owner: str | None, hype
         for vm_name, volumes in observed.volumes_of(owner or "").items()
         if vm_name not in whole
     }
-    return Survey(tuple(vms), remnants, result["free_memory"], observed.host.arch, observed)
+    return Survey(tuple(vms), remnants, result["free_memory"], observed.host.arch, observed, observed.host.software)
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
