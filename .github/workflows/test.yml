@@ -20,7 +20,7 @@ jobs:
   test:
     name: ${{ matrix.suite }}, ansible-core ${{ matrix.core }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 150
     strategy:
       fail-fast: false
       matrix:
@@ -32,6 +32,7 @@ jobs:
           - {core: newest, python: "3.13"}
     steps:
       - uses: actions/checkout@v4
+        with: {fetch-depth: 0}  # Some tests run a released commit.
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}

@@ -131,20 +131,25 @@ class Cluster(Project):
         wait_for(lambda: self.get("pdb", name)["status"]["currentHealthy"], f"the budget of {name}")
 
     def bind_local_volume(self, name, node):
-        """A claim, and a volume as k3s's local-path provisioner makes it. Kubernetes binds them."""
-        term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}
-        common = {"accessModes": ["ReadWriteOnce"], "storageClassName": name}
-        volume = {"capacity": {"storage": "1Gi"}, "local": {"path": f"/var/lib/rancher/k3s/storage/{name}"}}
-        volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
-        claim = {"resources": {"requests": {"storage": "1Gi"}}}
-        for kind, spec in {"PersistentVolume": volume, "PersistentVolumeClaim": claim}.items():
-            self.kubectl("create", "-f-", input=json.dumps(_object(kind, name=name) | {"spec": common | spec}))
+        for wanted in local_volume(name, node):
+            self.kubectl("create", "-f-", input=json.dumps(wanted))
         wait_for(lambda: self.get("pv", name)["status"]["phase"] == "Bound", f"the volume {name} to be bound")
 
     def _group(self, name):
         return self.hosts.setdefault("control_plane" if name.startswith("server") else "workers", {"hosts": {}})[
             "hosts"
         ]
+
+
+def local_volume(name, node):
+    """A volume as k3s's local-path provisioner makes it, and a claim that Kubernetes will bind to it."""
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}
+    common = {"accessModes": ["ReadWriteOnce"], "storageClassName": name}
+    volume = {"capacity": {"storage": "1Gi"}, "local": {"path": f"/var/lib/rancher/k3s/storage/{name}"}}
+    volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
+    claim = {"resources": {"requests": {"storage": "1Gi"}}}
+    specs = {"PersistentVolume": volume, "PersistentVolumeClaim": claim}
+    return [_object(kind, name=name) | {"spec": common | spec} for kind, spec in specs.items()]
 
 
 def _object(kind, **metadata):

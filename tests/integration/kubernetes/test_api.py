@@ -17,6 +17,7 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.operations.schedule i
 from ansible_collections.kiln.cluster.plugins.plugin_utils.run import Machine
 from sandbox.commands import wait_for
 
+from tests.integration.k3s.cluster import local_volume
 from tests.standins.kubernetes import pki
 from tests.standins.kubernetes.apiserver import ApiServer
 from tests.standins.kubernetes.etcd import EtcdMember
@@ -212,3 +213,14 @@ def test_a_node_that_does_not_come_back_fails_the_gate_and_stays_cordoned(api, s
     with pytest.raises(KilnError, match=r"agent-1: gave up waiting for it to be Ready .*\nthe end of its log"):
         rolling.close_turn(run, turn)
     assert nodes.find_node(api, "agent-1").cordoned
+
+
+def test_a_volume_that_was_bound_since_the_plan_stops_a_removal(api, server, run):
+    Kubelet(server.admin, "agent-1", ["10.0.0.1"], "v1.34.1").tick()
+    volume, claim = local_volume("late", "agent-1")
+    server.admin.post("/api/v1/persistentvolumes", volume)
+    server.admin.post("/api/v1/namespaces/default/persistentvolumeclaims", claim)
+    wait_for(lambda: api.get("/api/v1/persistentvolumes/late")["status"]["phase"] == "Bound", "the binding")
+    with pytest.raises(KilnError, match=r"agent-1: cluster_discard_volumes: .* default/late"):
+        rolling.open_turn(run, Turn(Verb.REMOVE, ("agent-1",)))
+    assert nodes.find_node(api, "agent-1")
