@@ -8,8 +8,9 @@ short_description: Bring Talos nodes to their machine configs
 version_added: 0.1.0
 author: The Kiln maintainers (!UNKNOWN)
 description:
-  - Waits for each node's Talos API, and installs a node that is in maintenance mode.
+  - Waits for each node's Talos API, and installs an ISO node that has not had its config yet.
   - Applies a changed config through the API. One that needs a reboot is staged on the node, and reported.
+  - Servers take theirs one at a time, each once the pods of those before it run with their new configs.
   - Needs a run that the roles C(preflight), C(machines) and C(reach) have prepared.
 extends_documentation_fragment:
   - kiln.cluster.attributes.action

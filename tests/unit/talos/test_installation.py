@@ -25,12 +25,13 @@ class Waiting:
 
     def __init__(self):
         self.mac, self.disks, self.received = "52:54:00:00:00:11", {"/dev/sda": ROOT}, []
+        self.transport = "sas"
 
     def answer(self, command, *arguments):
         if command == "apply-config":
             self.received.append(MachineConfig(arguments[1].read_text()))
             return ""
-        disk = {"transport": "sas", "readonly": False, "cdrom": False}
+        disk = {"transport": self.transport, "readonly": False, "cdrom": False}
         disks = [disk | {"dev_path": path, "size": size, "bus_path": path[4:]} for path, size in self.disks.items()]
         specs = disks if arguments[0] == "disks" else [{"hardwareAddr": self.mac}]
         return "\n".join(json.dumps({"spec": spec}) for spec in specs)
@@ -128,6 +129,14 @@ def test_the_selector_matches_the_root_disk_alone_and_stays(made, waiting, patch
 def test_in_doubt_no_disk_is_erased(made, waiting, patch, disks, complaint):
     waiting.disks = disks
     assert_refused(made(**SCSI_ISO, talos_patches={"machine": {"install": patch}}), waiting, complaint)
+
+
+def test_a_disk_that_no_selector_can_match_goes_by_its_name_if_that_is_right(made, waiting):
+    waiting.transport, waiting.disks = "", {"/dev/sda": 4 << 40, "/dev/sdb": ROOT}
+    assert_refused(made(**SCSI_ISO), waiting, r"name its root disk, /dev/sdb \(20G\), as machine.install.disk")
+    waiting.disks = {"/dev/sda": ROOT}
+    meet(made(**SCSI_ISO))
+    assert (waiting.received[0].settings["machine.install.disk"], waiting.received[0].disk_selector) == ("/dev/sda", {})
 
 
 def test_an_extra_disk_that_looks_like_the_root_disk_is_refused_before_the_vm_is_made(make_run):

@@ -57,7 +57,7 @@ def install(blueprint: Blueprint, machine: Machine, node: Node) -> None:
 
 
 def select_root_disk(spec: NodeSpec, disks: Sequence[Disk]) -> Json | None:
-    """A selector that matches the root disk alone, or None where the user's patches have their own."""
+    """A selector that matches the root disk alone, or None where the config is right without one from Kiln."""
     patches = [MachineConfig(patch.text) for patch in spec.settings["talos_patches"]]
     if any(patch.disk_selector for patch in patches):
         return None
@@ -74,7 +74,12 @@ def select_root_disk(spec: NodeSpec, disks: Sequence[Disk]) -> Json | None:
             f"{format_size(spec.root_disk.size)}. Give vm_disk a size that no other disk has, or choose the disk to "
             "erase with machine.install.diskSelector in talos_patches"
         )
-    return {"size": f"== {spec.root_disk.size}"} | ({"busPath": found[0].bus_path} if len(sized) > 1 else {})
+    (root,) = found
+    if not root.selectable:
+        if named or root.path == f"{device_prefix(spec)}a":
+            return None
+        raise KilnError(f"nothing was installed: name its root disk, {root}, as machine.install.disk in talos_patches")
+    return {"size": f"== {spec.root_disk.size}"} | ({"busPath": root.bus_path} if len(sized) > 1 else {})
 
 
 def has_lookalike_disk(spec: NodeSpec) -> bool:

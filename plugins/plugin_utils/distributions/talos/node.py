@@ -76,7 +76,13 @@ class Disk:
     path: str
     size: int
     bus_path: str
-    links: tuple[str, ...] = ()
+    links: tuple[str, ...]
+    selectable: bool  # No selector matches a disk whose transport Talos does not know.
+
+    @classmethod
+    def of(cls, spec: Mapping[str, Any]) -> Disk:
+        links = tuple(spec.get("symlinks", ()))
+        return cls(spec["dev_path"], spec["size"], spec.get("bus_path", ""), links, bool(spec.get("transport")))
 
     def __str__(self) -> str:
         return f"{self.path} ({format_size(self.size)})"
@@ -159,11 +165,7 @@ class Node:
     def disks_in_maintenance(self) -> list[Disk]:
         """Those on which the installer could write."""
         specs = [item["spec"] for item in _objects(self._call_in_maintenance("get", "disks", "--output=json"))]
-        return [
-            Disk(spec["dev_path"], spec["size"], spec.get("bus_path", ""), tuple(spec.get("symlinks", ())))
-            for spec in specs
-            if spec.get("transport") and not (spec["readonly"] or spec["cdrom"])
-        ]
+        return [Disk.of(spec) for spec in specs if not (spec["readonly"] or spec["cdrom"])]
 
     def install(self, config: Path) -> None:
         self._call_in_maintenance("apply-config", "--file", config)
