@@ -18,6 +18,23 @@ pytestmark = pytest.mark.slow
 
 SERVERS = ["cp-1", "cp-2", "cp-3"]
 NEWER = {"talos_version": "v1.12.7", "talos_kubernetes_version": "v1.35.2"}
+LOCAL_VOLUME = """
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: notes}
+spec:
+  accessModes: [ReadWriteOnce]
+  capacity: {storage: 1Gi}
+  local: {path: /var/notes}
+  nodeAffinity:
+    required:
+      nodeSelectorTerms: [matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [cp-2]}]]
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: notes}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, volumeName: notes}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +164,11 @@ def test_a_backup_restores_in_place_and_onto_fresh_vms(cluster):
     discovery_id = cluster.config("cp-1")["cluster"]["id"]
     cluster.run("backup")
     cluster.kubectl("delete", "configmap", "canary")
-    cluster.run("restore", confirm="talos")
+    cluster.kubectl("apply", "-f", cluster.project.write("volume.yml", LOCAL_VOLUME))
+    cluster.kubectl("wait", "pv/notes", "--for=jsonpath={.status.phase}=Bound", "--timeout=90s")
+    assert "only copy of the volumes of default/notes" in cluster.run("restore", fails=True, confirm="talos").text
+    assert cluster.site.nodes("reset") == []
+    cluster.run("restore", confirm="talos", cluster_discard_volumes="cp-2")
     assert sorted(cluster.site.nodes("reset")) == SERVERS[:2]
     assert cluster.canary_lives()
     assert cluster.config("cp-1")["cluster"]["id"] == discovery_id

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 
 from tests.standins.talos import network
 from tests.standins.talos.server import Refusal
-from tests.standins.talos.wire import encode
+from tests.standins.talos.wire import encode, struct
 
 CREATED, UPDATED, DESTROYED = range(3)
 DEFINITION = "ResourceDefinitions.meta.cosi.dev"
@@ -116,11 +116,8 @@ class Resources:
         if kind == SECURITY:
             return {"securitystate": ({}, {"secureBoot": bool(node.running_image["signed"])})}
         if kind == STATIC_POD:
-            return {
-                name: ({}, {"metadata": {"name": name, "annotations": {"talos.dev/config-version": str(version)}}})
-                for name, version in self.versions.items()
-                if node.config.control_plane
-            }
+            pods = {name: _static_pod(name, version) for name, version in self.versions.items()}
+            return {name: ({1: struct(pod)}, pod) for name, pod in pods.items() if node.config.control_plane}
         if kind == AFFILIATE:
             return {peer["name"]: ({}, _affiliate(peer)) for peer in node.peers()}
         if kind == SERVICE:
@@ -132,6 +129,11 @@ class Resources:
             for name, (component, field, section) in COMPONENTS.items()
             if component == kind and node.config.control_plane
         }
+
+
+def _static_pod(name, version):
+    metadata = {"name": name, "annotations": {"talos.dev/config-version": str(version)}}
+    return {"metadata": metadata, "spec": {"containers": [{"name": name, "command": [f"/usr/local/bin/{name}"]}]}}
 
 
 def _affiliate(peer):

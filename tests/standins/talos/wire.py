@@ -16,6 +16,17 @@ def encode(fields):
     return output
 
 
+def struct(mapping):
+    """The fields of a google.protobuf.Struct, for mappings, lists and text."""
+
+    def value(item):
+        if isinstance(item, list):
+            return {6: {1: [value(each) for each in item]}}
+        return {5: struct(item)} if isinstance(item, dict) else {3: item}
+
+    return {1: [{1: key, 2: value(item)} for key, item in mapping.items()]}
+
+
 class Message:
     def __init__(self, data):
         self._fields = defaultdict(list)

@@ -198,14 +198,14 @@ class Node:
         self._call("upgrade", f"--image={installer}", "--wait=false", *undrained, *forced, timeout=timeout)
 
     def upgrade_kubernetes(
-        self, before: str, after: str, images: Mapping[str, str], *, dry_run: bool, timeout: float
+        self, before: str, after: str, images: Mapping[str, str], *, kubelets: bool, dry_run: bool, timeout: float
     ) -> None:
-        """Leaves the workers alone. Without the `images` in use, it would move them to Kubernetes' own registry."""
+        """Without the `images` in use, it would move them to Kubernetes' own registry."""
         self._call(
             "upgrade-k8s",
             *(f"--from={before.removeprefix('v')}", f"--to={after.removeprefix('v')}"),
             *(f"{flag}={_repository(images[section])}" for section, flag in _IMAGE_FLAGS.items() if section in images),
-            *("--upgrade-kubelet=false", "--with-docs=false", "--with-examples=false", "--pre-pull-images=false"),
+            *(f"--upgrade-kubelet={kubelets}", "--with-docs=false", "--with-examples=false", "--pre-pull-images=false"),
             *(f"--endpoint={self._host}:6443", f"--dry-run={dry_run}"),
             timeout=timeout,
         )

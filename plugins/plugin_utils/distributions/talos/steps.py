@@ -13,6 +13,7 @@ from ...inventory.problems import name_some
 from ...inventory.specs import Role
 from ...kubernetes.api import Api, describe_errors
 from ...kubernetes.nodes import find_node, list_nodes
+from ...kubernetes.volumes import refuse_to_lose
 from ...nodes.waiting import NotYet, for_each
 from ...operations.steps import NodeState, Steps
 from ...run import Machine
@@ -138,7 +139,7 @@ class TalosSteps(Steps):
     def conclude(self, verb: str) -> None:
         if verb != "upgrade":
             return
-        servers, silent = self._inspect_servers()
+        servers, silent = self._inspect(self.run.control_plane)
         adopt_versions(self.run, servers)
         self.cluster = Cluster(self.run)  # A new Talos may call for a new talosctl.
         version = self.wanted.kubernetes
@@ -156,7 +157,7 @@ class TalosSteps(Steps):
                 f"Kubernetes {version}; run upgrade again to finish."
             )
             return
-        self._upgrade_kubernetes(servers, dry_run=False)
+        self._upgrade_kubernetes(servers, kubelets=False, dry_run=False)
         self.run.remember(facts={KUBERNETES: version})
         with self.connect() as api:
             behind = [node.name for node in list_nodes(api).values() if node.version != version]
@@ -185,6 +186,7 @@ class TalosSteps(Steps):
         self.run.remember(facts={name: marked.get(name) for name in (BLANK_DISKS, DISCOVERY_ID)})
         on_all("the Talos API", self._reach)
         refuse_foreign_servers(self.cluster, servers)
+        self._spare_volumes(servers)
         on_all("empty etcd members", self._empty_etcd)
         # One that was quick to reboot may have rejoined those that were slow to go down.
         on_all("empty etcd members", self._empty_etcd)
@@ -205,13 +207,21 @@ class TalosSteps(Steps):
             raise KilnError(f"{KUBERNETES}: {error}. Upgrade Kubernetes first, if it is too old.") from None
         # Even a dry run rewrites the servers' configs, and this talosctl knows only this Talos's Kubernetes versions.
         if pins.kubernetes != self.wanted.kubernetes and pins.talos == self.wanted.talos and not self.run.check_mode:
-            self._upgrade_kubernetes(self._inspect_servers()[0], dry_run=True)  # Finds flags and APIs that it drops.
+            # Finds flags and APIs in use that the new version drops: on the workers too, unless one is down.
+            inspected, silent = self._inspect(self.run.members)
+            self._upgrade_kubernetes(inspected, kubelets=not silent, dry_run=True)
 
     def _reach(self, server: Machine) -> None:
         if server.spec:
             bring_up(self.cluster, server)
         else:
             self.cluster.node(server).version()
+
+    def _spare_volumes(self, servers: Sequence[Machine]) -> None:
+        """etcd's data goes only with all of /var. Without an API server, nobody can say what else is there."""
+        with self.connect() as api:
+            if api.health()[0]:
+                refuse_to_lose(self.run, api, [server for server in servers if not server.fresh])
 
     def _empty_etcd(self, server: Machine) -> None:
         if self.cluster.wait("etcd", self.cluster.node(server).has_etcd_data):
@@ -250,21 +260,22 @@ class TalosSteps(Steps):
             staged = generator.patched(running.stored, nested(settings)) if settings else running.stored
             node.stage(generator.file(staged.text))
 
-    def _inspect_servers(self) -> tuple[dict[str, Running], dict[str, str]]:
-        servers = [server for server in self.run.control_plane if server.exists]
-        return for_each("the Talos API", servers, lambda server: self.cluster.node(server).inspect())
+    def _inspect(self, machines: Sequence[Machine]) -> tuple[dict[str, Running], dict[str, str]]:
+        existing = [machine for machine in machines if machine.exists]
+        return for_each("the Talos API", existing, lambda machine: self.cluster.node(machine).inspect())
 
-    def _upgrade_kubernetes(self, servers: Mapping[str, Running], *, dry_run: bool) -> None:
+    def _upgrade_kubernetes(self, nodes: Mapping[str, Running], *, kubelets: bool, dry_run: bool) -> None:
         """Once every server has the new version, this only updates kube-proxy and Talos's other manifests."""
+        servers = [server for server in self.run.control_plane if server.name in nodes]
         if not servers:
             raise KilnError("no control-plane node answers on the Talos API")
         # It deploys what the server that it is pointed at has rendered.
-        source = max(servers, key=lambda name: Effect.MANIFESTS in servers[name].active.due)
+        source = max(servers, key=lambda server: Effect.MANIFESTS in nodes[server.name].active.due)
         versions = self.cluster.blueprint.pins.kubernetes, self.wanted.kubernetes
-        self.cluster.node(self.run.machines[source]).upgrade_kubernetes(
-            *versions, servers[source].active.images, dry_run=dry_run, timeout=self.timeout
+        self.cluster.node(source).upgrade_kubernetes(
+            *versions, nodes[source.name].active.images, kubelets=kubelets, dry_run=dry_run, timeout=self.timeout
         )
-        for name, running in servers.items():
+        for name, running in nodes.items():
             machine = self.run.machines[name]
             if not dry_run and Effect.MANIFESTS in running.active.due:
                 self._amend(machine, running, {}, done=Effect.MANIFESTS)
