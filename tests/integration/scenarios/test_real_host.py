@@ -147,4 +147,5 @@ class TestQuickstart:
         assert listed(host) == [["agent-1", "agent-2", "server-1"], ["lab"], ["lab"]]
         assert_confined(host, 3)
         assert host.attempt("ls /var/lib/kiln-sandbox").returncode != 0
-        assert host.run(f"find /home/{USER} -not -user {USER}") == ""
+        # pip was told not to compile, so root's modules may have.
+        assert host.run(f"find /home/{USER} -not -user {USER} -not -path '*/.venv/*/__pycache__*'") == ""
