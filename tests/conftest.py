@@ -1,5 +1,7 @@
 """Fixtures for every test. docs/testing.md describes the lab behind them."""
 
+from collections import Counter
+
 import pytest
 from sandbox.hypervisor import Hypervisor
 from sandbox.namespace import Namespace
@@ -16,6 +18,9 @@ def pytest_collection_modifyitems(config, items):
         real = config.rootpath / "tests/real"
         config.hook.pytest_deselected(items=[item for item in items if item.path.is_relative_to(real)])
         items[:] = [item for item in items if not item.path.is_relative_to(real)]
+    # Long files go first, so that no worker is left alone with one at the end. The longest have their own timeout.
+    sizes = Counter(item.path for item in items)
+    items.sort(key=lambda item: (item.get_closest_marker("timeout") is None, -sizes[item.path], item.path))
 
 
 @pytest.fixture(scope="module")
