@@ -195,7 +195,7 @@ NODE_VARIABLES = (
              "serial: a size, or a map of `size`, `storage` and the keys of `vm_disk_options`.", {}),
     Variable("vm_firmware", NODE, choice("bios", "uefi"), "`bios` or `uefi`.",
              default_doc="`bios`; `uefi` with Secure Boot and on arm64"),
-    Variable("vm_secure_boot", NODE, boolean, "Secure Boot, with the vendors' keys enrolled.", False),
+    Variable("vm_secure_boot", NODE, boolean, "Secure Boot, with the vendors' keys; Talos enrols its own.", False),
     Variable("vm_tpm", NODE, boolean, "An emulated TPM 2.0.", False),
     Variable("vm_display", NODE, choice("none", "vnc"), "`none`, or `vnc` on the hypervisor's loopback.", "none"),
     Variable("vm_autostart", NODE, boolean, "Whether the VM starts with its hypervisor, whatever its `vm_state`.",
