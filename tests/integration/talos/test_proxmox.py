@@ -2,10 +2,12 @@
 
 from contextlib import contextmanager
 
+import pytest
 import yaml
 from sandbox.namespace import Namespace
 
 from tests.integration.talos.lab import TalosLab
+from tests.lab.released import released
 from tests.standins.proxmox.cluster import Proxmox
 
 
@@ -28,12 +30,30 @@ def assert_settled(lab, pve):
     assert len(lab.site.nodes("bootstrap")) == 1
 
 
-def test_nodes_install_from_the_iso(tmp_path):
+@contextmanager
+def iso_lab(folder):
     hypervisors, bridges = ("pve-1", "pve-2", "pve-3"), {"vmbr0": ["10.0.10.1/24"], "vmbr1": []}
-    with proxmox_lab("examples/proxmox-talos-iso", tmp_path, hypervisors, bridges) as (lab, pve):
+    with proxmox_lab("examples/proxmox-talos-iso", folder, hypervisors, bridges) as (lab, pve):
         for number in (1, 2, 3):
             lab.site.disks[f"cp-{number}"] = {"/dev/sda": 32 << 30}
             lab.site.disks[f"worker-{number}"] = {"/dev/sda": 64 << 30, "/dev/sdb": 200 << 30}
+        yield lab, pve
+
+
+@pytest.mark.slow
+def test_a_cluster_that_the_first_release_installed_is_left_as_it_is(tmp_path):
+    with iso_lab(tmp_path) as (lab, pve):
+        lab.site.clock_lag = 0  # That release did not allow for any.
+        with released(lab.project):
+            lab.run("site")
+        before = lab.site.events()
+        assert "needs a re" not in lab.run("site", cluster_allow_restart=True).text
+        assert lab.site.events() == before
+        assert_settled(lab, pve)
+
+
+def test_nodes_install_from_the_iso(tmp_path):
+    with iso_lab(tmp_path) as (lab, pve):
         lab.site.disks["cp-3"] = {"/dev/sda": 4 << 40, "/dev/sdb": 32 << 30}  # The first is on a passed-through HBA.
         lab.set("worker-2", vm_secure_boot=True)
         lab.run("site")

@@ -18,6 +18,7 @@ class TalosSite:
     """What the nodes of a test share: a discovery service, and a record of what was done to them."""
 
     def __init__(self, disk_device="/dev/vda"):
+        self.clock_lag = 600  # A node's clock is often behind, and then a new client certificate is not valid yet.
         # Each node's disks and their sizes, in the order in which Linux finds them. The hypervisor's bus names them.
         self.disks = defaultdict(lambda: {disk_device: 20 << 30})
         self.image_version = None  # The Talos on new disks, if not the one that their config names.
@@ -72,6 +73,7 @@ class TalosGuest:
         hardware = {
             "files": {name: content.decode() for name, content in machine.files.items()},
             "installer": machine.installer,
+            "clock_lag": self._site.clock_lag,
             "disks": self._site.disks[self._name],
             "image_version": self._site.image_version,
         }

@@ -13,7 +13,6 @@ from tests.standins.talos import network
 from tests.standins.talos.wire import Message, encode
 
 PORT = 50000
-CLOCK_LAG = 600  # A node's clock is often behind, and then a new client certificate is not valid yet.
 IN_MAINTENANCE = ("ApplyConfiguration", "List", "Get")
 
 
@@ -95,7 +94,8 @@ class Server(grpc.GenericRpcHandler):
 
         async def relay(outer_reader, outer_writer):
             client = outer_writer.get_extra_info("peercert")
-            if client and ssl.cert_time_to_seconds(client["notBefore"]) > time.time() - CLOCK_LAG:
+            now = time.time() - self._node.hardware["clock_lag"]
+            if client and ssl.cert_time_to_seconds(client["notBefore"]) > now:
                 outer_writer.close()
                 return
             try:
