@@ -12,8 +12,8 @@ from ansible_collections.kiln.cluster.plugins.module_utils.images.catalogue impo
 from ansible_collections.kiln.cluster.plugins.module_utils.images.fetch import MAX_IMAGE_SIZE
 from ansible_collections.kiln.cluster.plugins.module_utils.sizes import format_size
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.documents import MAX_DOCUMENT_SIZE
-from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.resolve import MAX_NODES, all_variables
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.variable import Scope, Variable
+from ansible_collections.kiln.cluster.plugins.plugin_utils.resolving.resolve import MAX_NODES, all_variables
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/variables.md"
 

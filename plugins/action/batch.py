@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils.action import plain, warn
-from ..plugin_utils.in_process import ModuleCaller
-from ..plugin_utils.registry import backends
-from ..plugin_utils.store import RunStore
+from ..plugin_utils.engine.call import ModuleCaller
+from ..plugin_utils.engine.store import RunStore
+from ..plugin_utils.output import plain, warn
+from ..plugin_utils.providers.registry import backends
 
 _OPTIONS = {"module": {"type": "str", "required": True}}
 

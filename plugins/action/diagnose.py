@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils.action import Outcome, RunAction
+from ..plugin_utils.engine.action import Outcome, RunAction
+from ..plugin_utils.model.run import Run
 from ..plugin_utils.reporting.findings import look
-from ..plugin_utils.run import Run
 
 
 class ActionModule(RunAction):

@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 
 from ..module_utils.changes import Change, as_diff
 from ..module_utils.errors import KilnError
-from ..plugin_utils.action import Outcome, RunAction, say
 from ..plugin_utils.distributions.k3s.convergence import Convergence
 from ..plugin_utils.distributions.k3s.founding import found
 from ..plugin_utils.distributions.k3s.steps import K3sSteps
-from ..plugin_utils.run import Run
+from ..plugin_utils.engine.action import Outcome, RunAction
+from ..plugin_utils.model.run import Run
+from ..plugin_utils.output import say
 
 
 class ActionModule(RunAction):

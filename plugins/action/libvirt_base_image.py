@@ -11,8 +11,8 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ..module_utils.errors import KilnError
 from ..module_utils.images.checksums import resolve_checksum
 from ..module_utils.images.source import file_name, is_url
-from ..plugin_utils.action import plain
-from ..plugin_utils.in_process import ModuleCaller
+from ..plugin_utils.engine.call import ModuleCaller
+from ..plugin_utils.output import plain
 
 _MODULE = "kiln.cluster.libvirt_base_image"
 

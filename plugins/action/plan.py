@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from ..module_utils.changes import Kind, as_diff
-from ..plugin_utils.action import Outcome, RunAction, say, warn
-from ..plugin_utils.dispatch import queue, read_surveys
-from ..plugin_utils.hypervisors.base import Intent
+from ..plugin_utils.engine.action import Outcome, RunAction
+from ..plugin_utils.engine.queue import Queue, queue, read_surveys
 from ..plugin_utils.inventory.problems import Problems
+from ..plugin_utils.model.run import Run
+from ..plugin_utils.output import say, warn
 from ..plugin_utils.planning.identity import owner_of, refuse_if_secrets_are_lost
 from ..plugin_utils.planning.planner import ClusterPlan, inspect_machines, plan_destroy, plan_machines, verify_destroy
-from ..plugin_utils.run import Run
+from ..plugin_utils.providers.backend import Intent
 from ..plugin_utils.state.folder import SECRETS
 
 
@@ -47,7 +48,7 @@ class ActionModule(RunAction):
         minted = intent == "converge" and run.state.write(SECRETS, run.secrets.dumps(), check_mode=run.check_mode)
         if not run.check_mode:
             queue(self.store, run, plan.batches)
-            run.memo["effects"] = plan.effects
+            run.keep(Queue(plan.effects))
         return self._report(run, plan, minted)
 
     def _report(self, run: Run, plan: ClusterPlan, minted: bool) -> Outcome:

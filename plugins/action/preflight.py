@@ -12,12 +12,13 @@ from ansible.errors import AnsibleError
 from ansible.template import trust_as_template
 
 from ..module_utils.errors import KilnError
-from ..plugin_utils.action import Outcome, RunAction, plain, warn
+from ..plugin_utils.engine.action import Outcome, RunAction
 from ..plugin_utils.inventory.problems import Problems
-from ..plugin_utils.inventory.resolve import Source, resolve
+from ..plugin_utils.model.run import Run
+from ..plugin_utils.output import plain, warn
 from ..plugin_utils.planning.identity import load_secrets
-from ..plugin_utils.registry import backends, distributions
-from ..plugin_utils.run import Run
+from ..plugin_utils.providers.registry import backends, distributions
+from ..plugin_utils.resolving.resolve import Source, resolve
 from ..plugin_utils.state.lock import lock_for
 
 # Ansible imports this file before it forks a process for each task, and it caches no bytecode for collections.

@@ -16,9 +16,9 @@ from ..module_utils.changes import as_diff
 from ..module_utils.errors import KilnError
 from ..module_utils.proxmox.api import Api
 from ..module_utils.proxmox.directory import Directory
-from ..module_utils.proxmox.fleet import Fleet, Job
+from ..module_utils.proxmox.jobs import Job, Jobs
 from ..module_utils.proxmox.wanted import ARGUMENT_SPEC, VM_OPTIONS, Wanted
-from ..plugin_utils.action import plain, say, warn
+from ..plugin_utils.output import plain, say, warn
 
 
 class ActionModule(ActionBase):
@@ -36,13 +36,13 @@ class ActionModule(ActionBase):
         options = plain(validated)
         try:
             wanted = Wanted.parse_all(options)
-            fleet = Fleet(
+            jobs = Jobs(
                 Directory(Api(options, progress=say, warn=warn)),
                 partial(self._write_snippets, task_vars or {}),
                 storage_concurrency=options["storage_concurrency"],
                 reserved_vmids=[*options["reserved_vmids"], *(each.vmid for each in wanted if each.vmid)],
             )
-            return self._result(fleet.run(wanted, self._task.check_mode), single=options["vms"] is None)
+            return self._result(jobs.run(wanted, self._task.check_mode), single=options["vms"] is None)
         except KilnError as error:
             return {"failed": True, "msg": str(error)}
         finally:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from ..module_utils.changes import as_diff
-from ..plugin_utils.action import Outcome, RunAction, say
+from ..plugin_utils.engine.action import Outcome, RunAction
+from ..plugin_utils.model.run import Run
 from ..plugin_utils.nodes.access import has_ssh, write_access_files
-from ..plugin_utils.nodes.doubts import doubts_of
 from ..plugin_utils.nodes.reach import reach
-from ..plugin_utils.run import Run
+from ..plugin_utils.output import say
 
 
 class ActionModule(RunAction):
@@ -30,5 +30,4 @@ class ActionModule(RunAction):
         if changes and not self._task.diff:
             say("\n".join(f"  {name}: {change}" for name, listed in changes.items() for change in listed))
         diff = [as_diff(name, listed) for name, listed in changes.items()]
-        run.memo.setdefault("agenda", {})["addresses_doubted"] = bool(doubts_of(run).names)
         return Outcome(changed=files_changed or bool(changes), diff=diff)

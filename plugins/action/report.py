@@ -8,10 +8,10 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.atomic import write_atomically
-from ..plugin_utils.action import plain, say
+from ..plugin_utils.engine.store import RunStore
+from ..plugin_utils.output import plain, say
 from ..plugin_utils.reporting.document import render
 from ..plugin_utils.reporting.sensitive import masker_for
-from ..plugin_utils.store import RunStore
 
 _OPTIONS = {"file": {"type": "path", "default": "kiln-report.md"}}
 

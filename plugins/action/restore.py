@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from ..plugin_utils.action import Outcome, RunAction
-from ..plugin_utils.operations.restore import open_backup, restore
-from ..plugin_utils.run import Run
+from ..module_utils.errors import KilnError
+from ..plugin_utils.engine.action import Outcome, RunAction
+from ..plugin_utils.model.run import Run
+from ..plugin_utils.operations.restore import Restoring, open_backup, restore
 
 
 class ActionModule(RunAction):
@@ -14,8 +15,10 @@ class ActionModule(RunAction):
 
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
         if options["phase"] == "open":
-            run.memo["backup"] = open_backup(run)
-            return Outcome(values={"file": str(run.memo["backup"].file)})
+            backup = run.part(Restoring).backup = open_backup(run)
+            return Outcome(values={"file": str(backup.file)})
+        if (opened := run.part(Restoring).backup) is None:
+            raise KilnError("the step that opens the backup was skipped, so nothing was restored")
         if not run.check_mode:
-            restore(run, run.memo["backup"])
+            restore(run, opened)
         return Outcome(changed=True)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from ..module_utils.errors import KilnError
-from ..plugin_utils.action import Outcome, RunAction
+from ..plugin_utils.engine.action import Outcome, RunAction
+from ..plugin_utils.model.run import Run
 from ..plugin_utils.operations import replacement
-from ..plugin_utils.operations.planning import Schedule, plan, report_restarts
+from ..plugin_utils.operations.planning import plan, report_restarts
 from ..plugin_utils.operations.rolling import close_turn, finish, open_turn
-from ..plugin_utils.operations.schedule import rebuilt_in
-from ..plugin_utils.run import Run
-from ..plugin_utils.summary import failures
+from ..plugin_utils.operations.schedule import Schedule
+from ..plugin_utils.reporting.summary import failures
 
 
 class ActionModule(RunAction):
@@ -23,7 +23,7 @@ class ActionModule(RunAction):
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
         if options["phase"] == "plan":
             return self._plan(run)
-        schedule: Schedule = run.memo["schedule"]
+        schedule = run.part(Schedule)
         if options["phase"] == "finish":
             if schedule.holds_lease:
                 finish(run, conclude=run.operation != "upgrade" or not run.limited)
@@ -47,19 +47,5 @@ class ActionModule(RunAction):
             run.failures.append(str(error))
             schedule = Schedule()
         report_restarts(run, schedule)
-        run.memo["schedule"] = schedule
-        turns = [] if run.check_mode else schedule.turns
-        run.memo.setdefault("agenda", {}).update(
-            rolls=bool(schedule) and not run.check_mode,
-            to_stage=rebuilt_in(turns),
-            turns=[
-                {
-                    "title": str(turn),
-                    "names": list(turn.names),
-                    "intent": str(turn.intent or ""),
-                    "boots": turn.awaits_boot(run),
-                }
-                for turn in turns
-            ],
-        )
+        run.keep(schedule)
         return Outcome(changed=bool(schedule), values={"steps": [*map(str, schedule.turns), *schedule.finale]})

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from ..module_utils.errors import KilnError
-from ..plugin_utils.action import Outcome, RunAction
-from ..plugin_utils.dispatch import collect
+from ..plugin_utils.engine.action import Outcome, RunAction
+from ..plugin_utils.engine.queue import Queue, collect
+from ..plugin_utils.model.run import Run
 from ..plugin_utils.nodes.guests import learn
 from ..plugin_utils.planning.planner import take_effect
-from ..plugin_utils.run import Run
-from ..plugin_utils.summary import silence
+from ..plugin_utils.reporting.summary import silence
 
 
 class ActionModule(RunAction):
@@ -24,7 +24,8 @@ class ActionModule(RunAction):
         for work in done.values():
             learn(run, work.results.get("guests", {}).get("guests", {}))
         errors = {name: f"{name}: {work.error}" for name, work in done.items() if work.error}
-        take_effect(run, run.memo.pop("effects", ()), errors)
+        take_effect(run, run.part(Queue).effects, errors)
+        run.keep(Queue())
         if options["strict"] and errors:
             raise KilnError("\n".join(errors.values()))
         run.failures += errors.values()

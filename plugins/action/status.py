@@ -6,9 +6,10 @@ import json
 from typing import Any
 
 from ..module_utils.errors import KilnError
-from ..plugin_utils.action import Outcome, RunAction, say
+from ..plugin_utils.engine.action import Outcome, RunAction
+from ..plugin_utils.model.run import Run
 from ..plugin_utils.operations.status import gather
-from ..plugin_utils.run import Run
+from ..plugin_utils.output import say
 
 
 class ActionModule(RunAction):

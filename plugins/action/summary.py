@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils.errors import KilnError
-from ..plugin_utils.action import Outcome, RunAction, say
+from ..plugin_utils.engine.action import Outcome, RunAction
+from ..plugin_utils.model.run import Run
 from ..plugin_utils.operations import replacement
-from ..plugin_utils.run import Run
-from ..plugin_utils.summary import failures, summarise
+from ..plugin_utils.output import say
+from ..plugin_utils.reporting.summary import failures, summarise
 
 
 class ActionModule(RunAction):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from ..plugin_utils.action import Outcome, RunAction
-from ..plugin_utils.dispatch import queue
+from ..plugin_utils.engine.action import Outcome, RunAction
+from ..plugin_utils.engine.queue import queue
+from ..plugin_utils.model.run import Run
 from ..plugin_utils.nodes.guests import address_batches, console_batches
 from ..plugin_utils.planning.identity import owner_of
-from ..plugin_utils.registry import backends
-from ..plugin_utils.run import Run
+from ..plugin_utils.providers.registry import backends
 
 
 class ActionModule(RunAction):

@@ -49,7 +49,7 @@ from ansible.errors import AnsibleError, AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin
 
 from ..module_utils.errors import KilnError
-from ..plugin_utils.pools import Pool, expand_pools
+from ..plugin_utils.inventory.pools import NodePool, expand_pools
 
 
 class InventoryModule(BaseInventoryPlugin):
@@ -69,7 +69,7 @@ class InventoryModule(BaseInventoryPlugin):
             inventory.set_variable("all", "kiln_inventory_error", f"{path}: {error}")
             raise AnsibleParserError(str(error)) from None
 
-    def _add(self, pool: Pool) -> None:
+    def _add(self, pool: NodePool) -> None:
         self.inventory.add_group(pool.group)
         for parent in pool.parents:
             self.inventory.add_child(self.inventory.add_group(parent), pool.group)

@@ -32,7 +32,7 @@ from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
-from ..plugin_utils.store import RunStore
+from ..plugin_utils.engine.store import RunStore
 
 
 class LookupModule(LookupBase):

@@ -37,8 +37,8 @@ from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
-from ..plugin_utils.registry import backends
-from ..plugin_utils.store import RunStore
+from ..plugin_utils.engine.store import RunStore
+from ..plugin_utils.providers.registry import backends
 
 
 class LookupModule(LookupBase):

@@ -104,9 +104,9 @@ from typing import Any
 
 from ansible.module_utils.basic import missing_required_lib
 
-from ..module_utils.batch import BatchModule, Options, Step
 from ..module_utils.firstboot.iso import HAS_PYCDLIB, build_iso, read_iso
 from ..module_utils.firstboot.seed_file import plan_seed_file, seed_files
+from ..module_utils.frame import BatchModule, Options, ResourcePlan
 from ..module_utils.libvirt.connection import URI_OPTION, connect, libvirt
 from ..module_utils.libvirt.file_volumes import plan_file_volume
 from ..module_utils.libvirt.storage import Storage
@@ -128,7 +128,7 @@ def main() -> None:
         module.ansible.fail_json(msg=missing_required_lib("pycdlib"))
     storage = cache(lambda: Storage(connect(module.params["uri"]), check_mode=module.check_mode))
 
-    def plan(item: dict[str, Any]) -> Step:
+    def plan(item: dict[str, Any]) -> ResourcePlan:
         name, pool = item["name"], item["pool"]
         files = seed_files(item) if item["state"] == "present" else None
         if not pool:

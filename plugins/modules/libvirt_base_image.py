@@ -109,7 +109,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from ..module_utils.batch import BatchModule, Options, Step
+from ..module_utils.frame import BatchModule, Options, ResourcePlan
 from ..module_utils.libvirt.base_images import plan_base_image
 from ..module_utils.libvirt.connection import IN_USE_OPTION, OWNER_OPTION, URI_OPTION, run_batch
 from ..module_utils.libvirt.storage import Storage
@@ -137,7 +137,7 @@ def main() -> None:
         if value := (module.params["proxy"] or {}).get(option):
             os.environ[variable] = value
 
-    def planner(connection: Any) -> Callable[[dict[str, Any]], Step]:
+    def planner(connection: Any) -> Callable[[dict[str, Any]], ResourcePlan]:
         storage = Storage(connection, check_mode=module.check_mode)
         return lambda item: plan_base_image(storage, item, module.params["owner"], module.params["in_use"])
 

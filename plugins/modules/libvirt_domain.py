@@ -182,7 +182,7 @@ domains:
 from collections.abc import Callable
 from typing import Any
 
-from ..module_utils.batch import BatchModule, Options, Step
+from ..module_utils.frame import BatchModule, Options, ResourcePlan
 from ..module_utils.libvirt.connection import OWNER_OPTION, URI_OPTION, run_batch
 from ..module_utils.libvirt.domains import Domains
 from ..module_utils.libvirt.host import read_host
@@ -239,7 +239,7 @@ def main() -> None:
     module = BatchModule(plural="domains", resource=DOMAIN, shared=SHARED)
     params = module.params
 
-    def planner(connection: Any) -> Callable[[dict[str, Any]], Step]:
+    def planner(connection: Any) -> Callable[[dict[str, Any]], ResourcePlan]:
         host = read_host(connection, params["uri"])
         return Domains(connection, host, params["owner"], params["shutdown_timeout"], module.ansible.warn).plan
 

@@ -64,7 +64,7 @@ volumes:
 from collections.abc import Callable
 from typing import Any
 
-from ..module_utils.batch import BatchModule, Options, Step
+from ..module_utils.frame import BatchModule, Options, ResourcePlan
 from ..module_utils.libvirt.connection import URI_OPTION, run_batch
 from ..module_utils.libvirt.file_volumes import plan_file_volume
 from ..module_utils.libvirt.storage import Storage
@@ -79,10 +79,10 @@ VOLUME: Options = {
 def main() -> None:
     module = BatchModule(plural="volumes", resource=VOLUME, shared=URI_OPTION)
 
-    def planner(connection: Any) -> Callable[[dict[str, Any]], Step]:
+    def planner(connection: Any) -> Callable[[dict[str, Any]], ResourcePlan]:
         storage = Storage(connection, check_mode=module.check_mode)
 
-        def plan(item: dict[str, Any]) -> Step:
+        def plan(item: dict[str, Any]) -> ResourcePlan:
             content = (item["content"] or "").encode()
             return plan_file_volume(storage, item["pool"], item["name"], content.__eq__, lambda: content)
 

@@ -49,8 +49,8 @@ guests:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.batch import Options
 from ..module_utils.errors import KilnError
+from ..module_utils.frame import Options
 from ..module_utils.libvirt.connection import URI_OPTION, connect
 from ..module_utils.libvirt.guests import read_guests
 

@@ -107,7 +107,7 @@ networks:
 
 from functools import partial
 
-from ..module_utils.batch import BatchModule, Options
+from ..module_utils.frame import BatchModule, Options
 from ..module_utils.libvirt.connection import IN_USE_OPTION, OWNER_OPTION, URI_OPTION, run_batch
 from ..module_utils.libvirt.networks import plan_network
 

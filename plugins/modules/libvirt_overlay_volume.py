@@ -86,7 +86,7 @@ volumes:
   elements: dict
 """
 
-from ..module_utils.batch import BatchModule, Options
+from ..module_utils.frame import BatchModule, Options
 from ..module_utils.libvirt.connection import IN_USE_OPTION, URI_OPTION, run_batch
 from ..module_utils.libvirt.overlays import Overlays
 from ..module_utils.libvirt.storage import Storage

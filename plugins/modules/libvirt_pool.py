@@ -67,7 +67,7 @@ pools:
   elements: dict
 """
 
-from ..module_utils.batch import BatchModule, Options
+from ..module_utils.frame import BatchModule, Options
 from ..module_utils.libvirt.connection import IN_USE_OPTION, OWNER_OPTION, URI_OPTION, run_batch
 from ..module_utils.libvirt.pools import plan_pool
 

@@ -99,7 +99,7 @@ interfaces:
   elements: dict
 """
 
-from ..module_utils.batch import BatchModule, Step
+from ..module_utils.frame import BatchModule, ResourcePlan
 from ..module_utils.proxmox import bridges
 from ..module_utils.proxmox.api import NODE_OPTIONS, Api
 from ..module_utils.proxmox.directory import Directory
@@ -114,7 +114,7 @@ def main() -> None:
             Directory(Api(module.params, warn=module.ansible.warn)), node, owner, module.items, module.check_mode
         )
     changes = {edit.name: edit.changes for edit in edits}
-    module.run(lambda item: Step(changes[item["name"]]))
+    module.run(lambda item: ResourcePlan(changes[item["name"]]))
 
 
 if __name__ == "__main__":

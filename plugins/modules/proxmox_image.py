@@ -101,7 +101,7 @@ images:
   elements: dict
 """
 
-from ..module_utils.batch import BatchModule
+from ..module_utils.frame import BatchModule
 from ..module_utils.proxmox.api import NODE_OPTIONS, Api
 from ..module_utils.proxmox.directory import Directory
 from ..module_utils.proxmox.images import IMAGE_OPTIONS, Stager

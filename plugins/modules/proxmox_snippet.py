@@ -51,7 +51,7 @@ snippets:
   elements: dict
 """
 
-from ..module_utils.batch import BatchModule
+from ..module_utils.frame import BatchModule
 from ..module_utils.proxmox.snippets import SNIPPET_OPTIONS, plan_snippet
 
 

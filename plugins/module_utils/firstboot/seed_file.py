@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ..atomic import write_atomically
-from ..batch import Step
 from ..changes import Change, creation, deletion
 from ..errors import KilnError
+from ..frame import ResourcePlan
 from .iso import build_iso, read_iso
 
 
@@ -36,15 +36,15 @@ def seed_files(options: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
-def plan_seed_file(name: str, files: Mapping[str, str] | None) -> Step:
+def plan_seed_file(name: str, files: Mapping[str, str] | None) -> ResourcePlan:
     """Make the file hold `files` or, if that is None, remove it."""
     path = Path(name).expanduser()
     if files is None:
-        return Step([deletion("seed")], path.unlink) if path.exists() else Step()
+        return ResourcePlan([deletion("seed")], path.unlink) if path.exists() else ResourcePlan()
     if not path.exists():
         changes = [creation("seed")]
     else:
         present = read_iso(path.read_bytes()) or {}
         differing = sorted(key for key in {*present, *files} if present.get(key) != files.get(key))
         changes = [Change(key, "as before", "new" if key in files else "absent") for key in differing]
-    return Step(changes, lambda: write_atomically(path, build_iso(files)), {"path": str(path)})
+    return ResourcePlan(changes, lambda: write_atomically(path, build_iso(files)), {"path": str(path)})

@@ -13,9 +13,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ..batch import Step
 from ..changes import creation, deletion
 from ..errors import KilnError
+from ..frame import ResourcePlan
 from ..images.fetch import Image, fetch_image
 from ..images.source import printable
 from .connection import libvirt, still_needed
@@ -53,7 +53,7 @@ class Shelf:
         return self.bases[proof.detail]
 
 
-def plan_base_image(storage: Storage, item: dict[str, Any], owner: str, in_use: str) -> Step:
+def plan_base_image(storage: Storage, item: dict[str, Any], owner: str, in_use: str) -> ResourcePlan:
     name, pool_name = item["name"], item["pool"]
     if not re.fullmatch(r"[\w.-]{1,100}", name) or not re.fullmatch(r"\w+", owner):
         raise KilnError("use letters, digits, '-' and '.' for the name, and letters and digits for the owner")
@@ -62,10 +62,10 @@ def plan_base_image(storage: Storage, item: dict[str, Any], owner: str, in_use: 
     if item["state"] == "absent":
         return _plan_deletion(storage, pool_name, name, shelf, in_use)
     if name in shelf.ready:
-        return Step(values=_values(storage, pool_name, shelf.ready[name]))
+        return ResourcePlan(values=_values(storage, pool_name, shelf.ready[name]))
     if not item["src"]:
         raise KilnError("the image is not staged yet; give its src")
-    step = Step([creation("image", printable(item["src"]))])
+    step = ResourcePlan([creation("image", printable(item["src"]))])
 
     def apply() -> None:
         for debris in shelf.debris:
@@ -103,7 +103,7 @@ def _values(storage: Storage, pool: str, base: VolumeName) -> dict[str, Any]:
     return {"volume": str(base), "path": storage.volume(pool, str(base)).path(), "format": base.suffix}
 
 
-def _plan_deletion(storage: Storage, pool: str, name: str, shelf: Shelf, in_use: str) -> Step:
+def _plan_deletion(storage: Storage, pool: str, name: str, shelf: Shelf, in_use: str) -> ResourcePlan:
     proofs = [proof for proof in shelf.proofs if proof.subject == name]
     # Another name may stand for the same content.
     bases = {shelf.base_of(proof) for proof in proofs} - {shelf.base_of(p) for p in shelf.proofs if p not in proofs}
@@ -114,4 +114,4 @@ def _plan_deletion(storage: Storage, pool: str, name: str, shelf: Shelf, in_use:
         for doomed in (*proofs, *bases):
             storage.volume(pool, str(doomed)).delete()
 
-    return Step([deletion("image")] if proofs else [], apply)
+    return ResourcePlan([deletion("image")] if proofs else [], apply)

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 from ansible.module_utils.basic import missing_required_lib
 
-from ..batch import BatchModule, Options, Step
 from ..changes import Change, Kind
 from ..errors import KilnError
+from ..frame import BatchModule, Options, ResourcePlan
 from ..marks import STANDALONE
 
 try:
@@ -44,7 +44,7 @@ def connect(uri: str) -> Any:
 
 
 def run_batch(
-    module: BatchModule, planner: Callable[[Any], Callable[[dict[str, Any]], Step]], workers: int = 1
+    module: BatchModule, planner: Callable[[Any], Callable[[dict[str, Any]], ResourcePlan]], workers: int = 1
 ) -> None:
     """Connect, and converge each of the module's items with the function that `planner` makes for the connection."""
     with module.reporting():
@@ -68,8 +68,8 @@ def find(lookup: Callable[[str], Any], name: str) -> Any:
         raise
 
 
-def still_needed(what: str, reason: str, in_use: str) -> Step:
+def still_needed(what: str, reason: str, in_use: str) -> ResourcePlan:
     """The plan for something that was to be deleted, but that something else depends on."""
     if in_use == "keep":
-        return Step(values={"kept": reason})
-    return Step([Change(what, "present", "absent", Kind.REFUSED, advice=reason)])
+        return ResourcePlan(values={"kept": reason})
+    return ResourcePlan([Change(what, "present", "absent", Kind.REFUSED, advice=reason)])

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ..batch import Step
+from ..frame import ResourcePlan
 from .connection import find, libvirt
 from .consoles import Consoles
 from .domain_devices import owned
@@ -43,15 +43,15 @@ class Domains:
         self._warn = warn
         self._consoles = Consoles(connection)
 
-    def plan(self, item: dict[str, Any]) -> Step:
+    def plan(self, item: dict[str, Any]) -> ResourcePlan:
         spec = DomainSpec.from_options(item)
         domain = find(self._connection.lookupByName, spec.name)
         # With its secrets, or a console password set by hand would be lost when the XML is stored again.
         found = read_domain(domain, libvirt.VIR_DOMAIN_XML_SECURE) if domain else None
         plan = compare_domain(spec, found, self._host, self._owner)
         if spec.state == "absent":
-            return Step(plan.changes, lambda: self._delete(domain))
-        return Step(plan.changes, lambda: self._apply(spec, domain, plan))
+            return ResourcePlan(plan.changes, lambda: self._delete(domain))
+        return ResourcePlan(plan.changes, lambda: self._apply(spec, domain, plan))
 
     def _apply(self, spec: DomainSpec, domain: Any, plan: DomainPlan) -> None:
         if plan.stop:

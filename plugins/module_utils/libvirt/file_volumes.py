@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..batch import Step
 from ..changes import Change, creation
+from ..frame import ResourcePlan
 from .connection import libvirt
 from .storage import Storage, download, upload_bytes
 
 
 def plan_file_volume(
     storage: Storage, pool: str, name: str, holds: Callable[[bytes], bool], build: Callable[[], bytes]
-) -> Step:
+) -> ResourcePlan:
     """Write what `build` makes, unless `holds` accepts the present content."""
     volume = storage.volume(pool, name)
     if volume and holds(download(storage.connection, volume)):
-        return Step(values={"path": volume.path()})
-    step = Step([Change("content", "as before", "new") if volume else creation("volume")])
+        return ResourcePlan(values={"path": volume.path()})
+    step = ResourcePlan([Change("content", "as before", "new") if volume else creation("volume")])
 
     def apply() -> None:
         content = build()

@@ -6,9 +6,9 @@ import ipaddress
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ..batch import Step
 from ..changes import deletion
 from ..errors import KilnError
+from ..frame import ResourcePlan
 from .connection import libvirt, still_needed
 from .firewall import CUT_OFF, cut_off
 from .host import read_routes
@@ -45,10 +45,14 @@ def _read_network(network: Any, sources: Mapping[str, list[set[tuple[str, str]]]
 
 def plan_network(
     connection: Any, uri: str, owner: str, in_use: str, warn: Callable[[str], None], item: dict[str, Any]
-) -> Step:
+) -> ResourcePlan:
     networks = read_networks(connection)
     if item["state"] == "absent":
-        return _plan_deletion(connection, networks[item["name"]], owner, in_use) if item["name"] in networks else Step()
+        return (
+            _plan_deletion(connection, networks[item["name"]], owner, in_use)
+            if item["name"] in networks
+            else ResourcePlan()
+        )
     spec = (
         NetworkSpec(**{key: value for key, value in item.items() if key != "state" and value is not None})
         if item["cidr"]
@@ -67,7 +71,7 @@ def plan_network(
         if cut_off(uri, [_read_network(_apply(connection, plan), {})]):
             warn(f"network {item['name']}: {CUT_OFF}")
 
-    return Step(plan.changes, apply, {"gateway": spec.router, "domain": spec.dns_domain})
+    return ResourcePlan(plan.changes, apply, {"gateway": spec.router, "domain": spec.dns_domain})
 
 
 def _apply(connection: Any, plan: NetworkPlan) -> Any:
@@ -101,7 +105,7 @@ def _update(network: Any, command: int, entries: Iterable[tuple[str, Element]]) 
         network.update(command, sections[kind], -1, render(entry), libvirt.VIR_NETWORK_UPDATE_AFFECT_LIVE)
 
 
-def _plan_deletion(connection: Any, found: Network, owner: str, in_use: str) -> Step:
+def _plan_deletion(connection: Any, found: Network, owner: str, in_use: str) -> ResourcePlan:
     if not found.belongs_to(owner):
         raise KilnError(f"the network was not made by Kiln for the owner {owner}, so it is not deleted")
     if found.users:
@@ -115,4 +119,4 @@ def _plan_deletion(connection: Any, found: Network, owner: str, in_use: str) -> 
         if persistent:
             network.undefine()
 
-    return Step([deletion("network")], apply)
+    return ResourcePlan([deletion("network")], apply)

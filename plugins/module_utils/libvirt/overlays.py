@@ -6,9 +6,9 @@ import struct
 from functools import cache
 from typing import Any
 
-from ..batch import Step
 from ..changes import Change, Kind, creation
 from ..errors import KilnError
+from ..frame import ResourcePlan
 from ..sizes import GIB, MIB, format_size, parse_size, round_up
 from .connection import find, libvirt
 from .storage import Storage, Volume, describe_volume, download
@@ -37,7 +37,7 @@ class Overlays:
         self._in_use = in_use
         self._inspect = cache(self._inspect_base)
 
-    def plan(self, item: dict[str, Any]) -> Step:
+    def plan(self, item: dict[str, Any]) -> ResourcePlan:
         pool, name = item["pool"], item["name"]
         if item["state"] == "absent":
             return self._storage.plan_deletion(pool, name, self._in_use)
@@ -56,10 +56,10 @@ class Overlays:
             advice = "the disk keeps its base; delete the volume to start from another"
             changes.append(Change("base", found.backing or "none", item["base"], Kind.REBUILD, advice=advice))
         capacity = max(size, found.capacity, round_up(base_capacity, MIB))
-        return Step(changes, lambda: self._grow(volume, capacity), {"path": found.path, "size": capacity})
+        return ResourcePlan(changes, lambda: self._grow(volume, capacity), {"path": found.path, "size": capacity})
 
-    def _plan_creation(self, item: dict[str, Any], size: int, unfinished: Any) -> Step:
-        step = Step([creation("volume", format_size(size) if size else "as large as its base")])
+    def _plan_creation(self, item: dict[str, Any], size: int, unfinished: Any) -> ResourcePlan:
+        step = ResourcePlan([creation("volume", format_size(size) if size else "as large as its base")])
 
         def apply() -> None:
             backing, capacity = None, size

@@ -7,9 +7,9 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
-from ..batch import Step
 from ..changes import Change, Kind, creation, deletion
 from ..errors import KilnError
+from ..frame import ResourcePlan
 from .connection import find, libvirt, still_needed
 from .storage import FILE_POOLS, refresh
 from .xml import parse, render, tag
@@ -63,12 +63,12 @@ def compare_pool(name: str, path: str | None, found: Pool | None, owner: str) ->
     ]
 
 
-def plan_pool(connection: Any, item: dict[str, Any], owner: str, in_use: str) -> Step:
+def plan_pool(connection: Any, item: dict[str, Any], owner: str, in_use: str) -> ResourcePlan:
     name = item["name"]
     pool = find(connection.storagePoolLookupByName, name)
     found = describe_pool(pool) if pool else None
     if item["state"] == "absent":
-        return _plan_deletion(pool, found, owner, in_use) if found else Step()
+        return _plan_deletion(pool, found, owner, in_use) if found else ResourcePlan()
     path = found.path if found else item["path"] or default_path(name)
 
     def apply() -> None:
@@ -78,7 +78,7 @@ def plan_pool(connection: Any, item: dict[str, Any], owner: str, in_use: str) ->
             defined.create(libvirt.VIR_STORAGE_POOL_CREATE_WITH_BUILD if made_folder else 0)
         defined.setAutostart(True)
 
-    return Step(compare_pool(name, item["path"], found, owner), apply, {"path": path})
+    return ResourcePlan(compare_pool(name, item["path"], found, owner), apply, {"path": path})
 
 
 def pool_xml(name: str, path: str, pool_uuid: str | None = None) -> str:
@@ -102,7 +102,7 @@ def _define(connection: Any, name: str, path: str, owner: str) -> Any:
     return connection.storagePoolDefineXML(pool_xml(name, path, _uuid(owner, name, made_folder=made_folder)))
 
 
-def _plan_deletion(pool: Any, found: Pool, owner: str, in_use: str) -> Step:
+def _plan_deletion(pool: Any, found: Pool, owner: str, in_use: str) -> ResourcePlan:
     if not found.belongs_to(owner):
         raise KilnError(f"the pool was not made by Kiln for the owner {owner}, so it is not deleted")
     if found.active:
@@ -123,4 +123,4 @@ def _plan_deletion(pool: Any, found: Pool, owner: str, in_use: str) -> Step:
         if persistent:
             pool.undefine()
 
-    return Step([deletion("pool")], apply)
+    return ResourcePlan([deletion("pool")], apply)

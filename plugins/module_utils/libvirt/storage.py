@@ -12,9 +12,9 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ..batch import Step
 from ..changes import deletion
 from ..errors import KilnError
+from ..frame import ResourcePlan
 from ..sizes import MIB, round_up
 from .connection import connect, find, libvirt, still_needed
 from .xml import Element, attribute, parse, render, tag
@@ -138,13 +138,13 @@ class Storage:
                 self._dependants = self._read_dependants()
             return self._dependants[volume.path()] | self._dependants[f"{pool}/{volume.name()}"]
 
-    def plan_deletion(self, pool: str, name: str, in_use: str) -> Step:
+    def plan_deletion(self, pool: str, name: str, in_use: str) -> ResourcePlan:
         volume = self.volume(pool, name, required=False)
         if volume is None:
-            return Step()
+            return ResourcePlan()
         if users := self.dependants(pool, volume):
             return still_needed("volume", f"it is used by {', '.join(sorted(users))}", in_use)
-        return Step([deletion("volume")], volume.delete)
+        return ResourcePlan([deletion("volume")], volume.delete)
 
     def _read_dependants(self) -> dict[str, set[str]]:
         dependants: dict[str, set[str]] = defaultdict(set)

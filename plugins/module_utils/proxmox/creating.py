@@ -27,7 +27,7 @@ _ID_IS_TAKEN = re.compile(r"(VM|CT) \d+ already exists|config file already exist
 _MAX_LOST_RACES = 200
 
 
-class Request(NamedTuple):
+class Creation(NamedTuple):
     path: str
     parameters: Mapping[str, object]
 
@@ -49,7 +49,7 @@ class Ids:
             self._claimed.add(vmid)
             return vmid
 
-    def claim(self, request: Callable[[int], Request], vmid: int, *, pinned: bool) -> int:
+    def claim(self, request: Callable[[int], Creation], vmid: int, *, pinned: bool) -> int:
         """Send the request for `vmid` and, unless that id is pinned, for others until one is free."""
         for _ in range(_MAX_LOST_RACES):
             try:
@@ -78,7 +78,7 @@ def staged_volume(pattern: str, node: str, files: Mapping[str, int]) -> str:
     return volume
 
 
-def create_request(wanted: Wanted, vmid: int, files: Mapping[str, int]) -> Request:
+def create_request(wanted: Wanted, vmid: int, files: Mapping[str, int]) -> Creation:
     """A VM with an imported or a blank root disk. Its seed needs the VMID, and follows."""
     root = root_disk(wanted)
     managed = _first_managed(wanted, f"{root.bus or 'scsi'}0")
@@ -94,10 +94,10 @@ def create_request(wanted: Wanted, vmid: int, files: Mapping[str, int]) -> Reque
         # The right to tag comes from the pool, and the VM is not in it yet.
         options.update(pool=wanted.pool, tags="")
     given = {key: value for key, value in options.items() if value}
-    return Request(f"nodes/{wanted.node}/qemu", {**given, "vmid": vmid})
+    return Creation(f"nodes/{wanted.node}/qemu", {**given, "vmid": vmid})
 
 
-def clone_request(wanted: Wanted, vmid: int, template: Vm) -> Request:
+def clone_request(wanted: Wanted, vmid: int, template: Vm) -> Creation:
     root, *inherited = template_disks(template)
     if wanted.root and wanted.root.bus not in (None, properties.family(root)):
         raise KilnError(f"the template {template.name} boots from {root}; leave the root disk's bus unset")
@@ -118,7 +118,7 @@ def clone_request(wanted: Wanted, vmid: int, template: Vm) -> Request:
     }
     if wanted.full_clone and wanted.root:
         parameters.update(storage=wanted.root.storage, format=wanted.root.format)
-    return Request(f"{template.path}/clone", parameters)
+    return Creation(f"{template.path}/clone", parameters)
 
 
 def check_clone_kind(wanted: Wanted, template: Vm) -> None:

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..batch import Step
 from ..changes import Change, creation, deletion
 from ..errors import KilnError
+from ..frame import ResourcePlan
 from ..images.checksums import resolve_checksum
 from ..images.fetch import fetch_image
 from ..images.source import file_name, is_url, printable
@@ -64,7 +64,7 @@ class Stager:
         self._node = node
         self._owner = owner
 
-    def plan(self, item: dict[str, Any]) -> Step:
+    def plan(self, item: dict[str, Any]) -> ResourcePlan:
         storage = item["storage"] or "local"
         present = self._directory.files(self._node, storage)
         if item["state"] == "absent":
@@ -73,7 +73,9 @@ class Stager:
             raise KilnError("give its source: a URL or a path")
         image = Image(item["name"], item["source"], item["checksum"], item["content"] or "import", storage)
         pattern = image.pattern(self._owner)
-        step = Step(staging(image, self._owner, present), values={"volume": names.newest(pattern, present) or pattern})
+        step = ResourcePlan(
+            staging(image, self._owner, present), values={"volume": names.newest(pattern, present) or pattern}
+        )
 
         def stage() -> None:
             staged = names.newest(pattern, list_files(self._api, self._node, image.storage))
@@ -85,7 +87,7 @@ class Stager:
     def _settle(self) -> None:
         tasks.settle(self._api, self._directory.online, {"download", "imgcopy", "imgdel"})
 
-    def _plan_removal(self, name: str, present: Mapping[str, int]) -> Step:
+    def _plan_removal(self, name: str, present: Mapping[str, int]) -> ResourcePlan:
         staged = re.compile(rf"{names.prefix(self._owner)}{re.escape(names.slug(name))}-[0-9a-f]{{8}}-\w+\.\w+")
         ours = [volume for volume in present if names.is_owned(volume, self._owner)]
         named = [
@@ -99,7 +101,7 @@ class Stager:
             for volume in doomed:
                 files.delete(self._api, self._node, volume)
 
-        return Step(
+        return ResourcePlan(
             [deletion(volume) for volume in doomed], lambda: tasks.persist(remove, self._settle), {"kept": kept}
         )
 

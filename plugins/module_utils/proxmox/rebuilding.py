@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from . import creating, notes, tasks, updating
 from .compare import rebuilt_slots
-from .creating import Ids, Request
+from .creating import Creation, Ids
 from .directory import Directory
 from .disks import allocation
 from .vm import Vm
@@ -41,13 +41,13 @@ def _donor(directory: Directory, ids: Ids, wanted: Wanted, vm: Vm, template: Vm)
     if leftover := find_donor(directory, wanted.owner, vm):
         creating.destroy(directory.api, leftover)
 
-    def request(vmid: int) -> Request:
+    def request(vmid: int) -> Creation:
         managed = notes.Managed(protected_by_template=template.config.get("protection") == "1")
         mark = notes.marked(wanted.owner, vmid, {"donor_for": vm.vmid}, managed)
         description = notes.write(f"Holds the next root disk of {vm.name} while that is being replaced.", mark)
         target = creating.clone_target(replace(wanted, node=vm.node), vmid, template)
         own = {"name": _donor_name(vm), "description": description, "full": not template.has_linked_clones}
-        return Request(f"{template.path}/clone", {**target, **own})
+        return Creation(f"{template.path}/clone", {**target, **own})
 
     return directory.read(Vm(ids.claim(request, ids.take(), pinned=False), vm.node))
 

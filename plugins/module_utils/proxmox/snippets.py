@@ -7,22 +7,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..batch import Step
 from ..changes import Change, creation
 from ..errors import KilnError
+from ..frame import ResourcePlan
 
 SNIPPET_OPTIONS: dict[str, dict[str, Any]] = {"path": {"type": "path"}, "content": {"type": "str", "no_log": True}}
 
 _MODE = 0o600
 
 
-def plan_snippet(item: Mapping[str, Any]) -> Step:
+def plan_snippet(item: Mapping[str, Any]) -> ResourcePlan:
     if item["content"] is None:
         raise KilnError("give its content")
     path, content = Path(item["path"]), item["content"].encode()
     if not path.parent.parent.is_dir():
         raise KilnError(f"there is no storage at {path.parent.parent}; is this host the Proxmox node?")
-    return Step(_compare(path, content), lambda: _write(path, content))
+    return ResourcePlan(_compare(path, content), lambda: _write(path, content))
 
 
 def _compare(path: Path, content: bytes) -> list[Change]:

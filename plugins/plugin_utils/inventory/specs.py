@@ -99,6 +99,18 @@ class DeviceSpec:
 
 
 @dataclass(frozen=True)
+class Connection:
+    """What Ansible's SSH settings say of the way to a node."""
+
+    arguments: str = ""  # ansible_ssh_common_args and ansible_ssh_extra_args, as written.
+    port: int | None = None
+    user: str | None = None  # For the user's own plays. Kiln logs in as the node's `user`.
+    jump: tuple[str, ...] = ()  # The arguments with which `ssh` logs in to its bastion.
+    proxy_command: str = ""  # One that is no plain `ssh -W`.
+    options: tuple[str, ...] = ()  # The rest, as lines of an ssh_config.
+
+
+@dataclass(frozen=True)
 class NodeSpec:
     name: str  # In the inventory.
     role: Role
@@ -135,6 +147,7 @@ class NodeSpec:
     boot_timeout: int
     settings: Mapping[str, Any] = field(repr=False)  # Every node variable by name, a subject's own included.
     arch: str | None = None  # None for the hypervisor's own.
+    connection: Connection = Connection()
     vendor_keys: bool = True  # False leaves Secure Boot in setup mode, for a guest that enrols its own keys.
     # In `Inventory.nodes` a spec is fitted to its first hypervisor. Placement starts again from this one.
     unfitted: NodeSpec | None = field(default=None, repr=False, compare=False)
@@ -153,6 +166,7 @@ class HypervisorSpec:
     local: bool = False  # Ansible's connection to it ends on the controller.
     python: str | None = None  # The inventory's ansible_python_interpreter.
     ssh: tuple[str, ...] = ()  # The arguments with which `ssh` logs in to it, the destination last.
+    connection: Connection = Connection()
 
 
 @dataclass(frozen=True)
@@ -179,3 +193,10 @@ class Inventory:
     def members(self) -> list[NodeSpec]:
         """The nodes that are meant to be in the Kubernetes cluster."""
         return [node for node in self.nodes.values() if node.role is not Role.VM and node.state != "absent"]
+
+
+def nic_variable(node: NodeSpec, nic: NicSpec, option: str) -> str:
+    """The variable in which the user wrote, or would write, this option of the NIC."""
+    written = node.settings["vm_nics"].get(nic.name)
+    in_short_form = written is None or (option not in written and nic.name == node.nics[0].name)
+    return f"vm_{option}" if in_short_form and f"vm_{option}" in node.settings else f"vm_nics.{nic.name}.{option}"

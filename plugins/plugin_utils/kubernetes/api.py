@@ -14,9 +14,10 @@ from http import HTTPStatus
 from typing import Any
 
 from ...module_utils.errors import KilnError
+from ..model.machine import Machine
+from ..model.run import Run
 from ..nodes.ssh import tunnel
 from ..nodes.waiting import NotYet, for_each, wait_for
-from ..run import Machine, Run
 from .credentials import Credentials
 from .kubeconfig import API_PORT
 

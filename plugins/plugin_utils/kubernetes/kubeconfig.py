@@ -14,7 +14,7 @@ import yaml
 
 from ...module_utils.serialise import dump_yaml
 from ..inventory.specs import ClusterSpec
-from ..run import Run
+from ..model.run import Run
 from ..state.folder import KUBECONFIG
 from .credentials import Authority, Credentials
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from http import HTTPStatus
 
 from ...module_utils.errors import KilnError
+from ..model.machine import Machine
 from ..nodes.waiting import NotYet, wait_for
-from ..run import Machine
 from .api import Api, Json, describe_errors
 
 NODES = "/api/v1/nodes"

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..inventory.problems import Problems, name_some
-from ..run import Machine, Run
+from ..model.machine import Machine
+from ..model.run import Run
 from .api import Api, Json
 from .nodes import Node, list_nodes
 

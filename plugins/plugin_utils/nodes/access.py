@@ -11,7 +11,8 @@ import yaml
 
 from ...module_utils.serialise import dump_yaml
 from ..firstboot.seed import SSH_FIRST_BOOTS
-from ..run import Machine, Run
+from ..model.machine import Machine
+from ..model.run import Run
 from ..state.folder import KNOWN_HOSTS, OVERLAY, SSH_CONFIG, SSH_KEY, StateFolder
 
 _HEADER = "# Written by Kiln on every run.\n"

@@ -8,7 +8,8 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass, field
 
-from ..run import Machine, Run
+from ..model.machine import Machine
+from ..model.run import Run
 
 _FIRST_PATIENCE = 20.0
 
@@ -34,8 +35,8 @@ class Doubts:
 
 def doubts_of(run: Run) -> Doubts:
     """The open ones, or a fresh start."""
-    doubts: Doubts | None = run.memo.get("doubts")
-    return doubts if doubts and doubts.names else Doubts()
+    doubts = run.part(Doubts)
+    return doubts if doubts.names else Doubts()
 
 
 def _is_leased(machine: Machine) -> bool:

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from ipaddress import ip_address
 
-from ..hypervisors.base import Arguments
 from ..inventory.specs import NodeSpec
-from ..registry import backends
-from ..run import Machine, Run
+from ..model.machine import Machine
+from ..model.run import Run
+from ..providers.backend import Arguments
+from ..providers.registry import backends
 from .doubts import doubts_of
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from ...module_utils.changes import Change
 from ...module_utils.errors import KilnError
-from ..action import warn
 from ..firstboot.login import KEY_TAG, Login
-from ..run import Machine, Run
+from ..model.machine import Machine
+from ..model.run import Run
+from ..output import warn
 from .doubts import doubts_of
 from .ssh import Ssh
 from .waiting import GaveUp, NotYet, for_each, wait_for
@@ -70,7 +71,7 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
             raise GaveUp(error.stage, limit, error.last) from None
 
     words, errors = for_each("first boot and SSH", machines, log_in)
-    run.memo["doubts"] = replace(doubts, names=doubted)
+    run.keep(replace(doubts, names=doubted))
     for machine in machines:
         machine.reached = machine.name in words
         machine.error = errors.get(machine.name, "") if wait else ""

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import IO
 
 from ...module_utils.errors import KilnError
-from ..run import Machine, Run
+from ..model.machine import Machine
+from ..model.run import Run
 from ..state.folder import SSH_CONFIG
 from .waiting import NotYet, wait_for
 

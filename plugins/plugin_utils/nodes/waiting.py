@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from ...module_utils.errors import KilnError
-from ..action import say
 from ..inventory.problems import name_some
-from ..run import Machine
+from ..model.machine import Machine
+from ..output import say
 
 T = TypeVar("T")
 

@@ -19,7 +19,8 @@ from typing import IO
 
 from ...module_utils.errors import KilnError
 from ...module_utils.serialise import dump_yaml
-from ..run import Machine, Run
+from ..model.machine import Machine
+from ..model.run import Run
 from ..state.folder import BACKUPS, SECRETS
 from ..state.secrets import Secrets
 from .steps import Steps

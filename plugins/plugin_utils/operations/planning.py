@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field
 
 from ...module_utils.changes import Change, Kind
 from ...module_utils.errors import KilnError
-from ..action import say, warn
-from ..hypervisors.base import Intent
 from ..inventory.problems import Problems
 from ..inventory.specs import Role
 from ..kubernetes.api import Api
 from ..kubernetes.nodes import Node, list_nodes
 from ..kubernetes.volumes import refuse_to_lose
+from ..model.run import Run
+from ..output import say, warn
 from ..planning.planner import plan_machines
-from ..run import Run
+from ..providers.backend import Intent
 from . import replacement
 from .backup import take_backup
 from .quorum import Quorum
 from .rolling import lease_for, member_steps
 from .schedule import (
+    Schedule,
     Turn,
     Verb,
     guard,
@@ -36,16 +36,6 @@ from .steps import Steps, service_restarts
 
 # For an API that should be up already.
 _PATIENCE = 60
-
-
-@dataclass
-class Schedule:
-    turns: list[Turn] = field(default_factory=list)
-    finale: list[str] = field(default_factory=list)  # The cluster-wide upgrades, after the last turn.
-    holds_lease: bool = False
-
-    def __bool__(self) -> bool:
-        return bool(self.turns or self.finale)
 
 
 def plan(run: Run) -> Schedule:

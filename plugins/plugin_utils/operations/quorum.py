@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ...module_utils.errors import KilnError
 from ..kubernetes.api import Api
-from ..run import Run
+from ..model.run import Run
 from .steps import Steps
 
 

@@ -7,7 +7,8 @@ import json
 from ...module_utils.changes import Kind
 from ...module_utils.errors import KilnError
 from ..inventory.problems import name_some
-from ..run import Machine, Run
+from ..model.machine import Machine
+from ..model.run import Run
 from ..state.folder import REPLACE_NOTE
 
 _FORMAT = 1

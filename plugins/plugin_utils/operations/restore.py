@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from ...module_utils.errors import KilnError
-from ..action import say
 from ..inventory.problems import name_some
-from ..run import Run
+from ..model.run import Run
+from ..output import say
 from ..state.folder import BACKUPS
 from .backup import SUFFIX, Backup, read_backup
 from .steps import Steps, steps_for
+
+
+@dataclass
+class Restoring:
+    backup: Backup | None = None
 
 
 def open_backup(run: Run) -> Backup:

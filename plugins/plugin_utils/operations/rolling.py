@@ -8,15 +8,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from ...module_utils.errors import KilnError
-from ..action import say
 from ..inventory.specs import Role
 from ..kubernetes.api import Api, describe_errors
 from ..kubernetes.drain import drain
 from ..kubernetes.lease import Lease
 from ..kubernetes.nodes import cordon, delete_node, heartbeats, list_nodes, uncordon, wait_for_nodes
 from ..kubernetes.volumes import refuse_to_lose
+from ..model.machine import Machine
+from ..model.run import Run
 from ..nodes.waiting import NotYet, for_each, wait_for
-from ..run import Machine, Run
+from ..output import say
 from .quorum import Quorum
 from .schedule import Turn, Verb, guard
 from .steps import Steps, steps_for

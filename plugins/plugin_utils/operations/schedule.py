@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from ...module_utils.changes import Kind
 from ...module_utils.errors import KilnError
-from ..hypervisors.base import Intent
 from ..inventory.problems import Problems, name_some
 from ..inventory.specs import Role
 from ..kubernetes.nodes import Node
-from ..run import Machine, Run
+from ..model.machine import Machine
+from ..model.run import Run
+from ..providers.backend import Intent
 from .quorum import Quorum
 from .steps import NodeState, service_restarts
 from .versions import why_unsupported
@@ -46,12 +47,22 @@ class Turn:
         return self.verb not in (Verb.REJOIN, Verb.UNCORDON)
 
     def awaits_boot(self, run: Run) -> bool:
-        spec = run.machines[self.names[0]].spec
+        spec = run.inventory.nodes.get(self.names[0])
         boots = self.intent in (Intent.RESTART, Intent.REBUILD) or self.verb is Verb.REJOIN
         return boots and bool(spec and spec.boot_timeout)
 
     def __str__(self) -> str:
         return f"{self.verb} {', '.join(self.names)}" + (f" ({self.detail})" if self.detail else "")
+
+
+@dataclass
+class Schedule:
+    turns: list[Turn] = field(default_factory=list)
+    finale: list[str] = field(default_factory=list)  # The cluster-wide upgrades, after the last turn.
+    holds_lease: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.turns or self.finale)
 
 
 def site_turns(run: Run, nodes: Mapping[str, Node], down: Collection[str]) -> list[Turn]:

@@ -13,9 +13,10 @@ from ..kubernetes.api import describe_errors
 from ..kubernetes.credentials import expiry
 from ..kubernetes.kubeconfig import Kubeconfig
 from ..kubernetes.nodes import Node, list_nodes
-from ..run import Machine, Run
+from ..model.machine import Machine
+from ..model.run import Run
+from ..output import table
 from ..state.folder import KUBECONFIG
-from ..summary import table
 from .rolling import member_steps
 from .steps import NodeState
 

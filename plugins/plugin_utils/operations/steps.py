@@ -6,13 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from importlib import import_module
 from pathlib import Path
 
 from ..kubernetes.api import Api
-from ..run import Machine, Run
-
-_RESTARTS = "service restarts"
+from ..model.machine import Machine
+from ..model.run import Run
+from ..providers.registry import load
 
 
 @dataclass(frozen=True)
@@ -125,11 +124,14 @@ def steps_for(run: Run) -> Steps | None:
     """None where there is no Kubernetes."""
     if run.cluster.distribution == "none":
         return None
-    steps: type[Steps] = import_module(f"..distributions.{run.cluster.distribution}.steps", __package__).STEPS
+    steps: type[Steps] = load("distributions", run.cluster.distribution, "steps")
     return steps(run)
+
+
+class ServiceRestarts(dict[str, list[str]]):
+    pass
 
 
 def service_restarts(run: Run) -> dict[str, list[str]]:
     """Why machines need `Steps.restart`, by name. A distribution's role fills it in; site.yml reports or rolls it."""
-    restarts: dict[str, list[str]] = run.memo.setdefault(_RESTARTS, {})
-    return restarts
+    return run.part(ServiceRestarts)

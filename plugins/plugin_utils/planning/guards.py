@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 
 from ...module_utils.changes import Change, Kind
 from ...module_utils.errors import KilnError
-from ..hypervisors.base import Intent, Order
 from ..inventory.problems import Problems, name_some
-from ..registry import backends
-from ..run import Run
+from ..model.run import Run
+from ..providers.backend import Intent, Order
+from ..providers.registry import backends
 from .orders import must_leave_first
 
 

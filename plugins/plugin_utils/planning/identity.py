@@ -7,8 +7,8 @@ from dataclasses import replace
 from ...module_utils.errors import KilnError
 from ..inventory.problems import name_some
 from ..inventory.specs import ClusterSpec
-from ..registry import distributions
-from ..run import Run
+from ..model.run import Run
+from ..providers.registry import distributions
 from ..state.folder import SECRETS, StateFolder
 from ..state.secrets import Secrets
 

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..firstboot.seed import SSH_FIRST_BOOTS, meta_data, render_seed
-from ..hypervisors.base import Intent, Order
 from ..inventory.specs import NodeSpec, Role
-from ..registry import distributions
-from ..run import Machine, Run
-from .provenance import Provenance
+from ..model.machine import Machine
+from ..model.provenance import Provenance
+from ..model.run import Run
+from ..providers.backend import Intent, Order
+from ..providers.registry import distributions
 from .rebuilds import as_built, built_from
 
 

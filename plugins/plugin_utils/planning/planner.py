@@ -9,19 +9,20 @@ from typing import Any
 
 from ...module_utils.changes import Change, Kind
 from ...module_utils.errors import KilnError
-from ..hypervisors.base import Arguments, Intent, Order, Plan, Request
 from ..inventory.problems import Problems, name_some
-from ..registry import backends, distributions
-from ..run import Machine, Run
+from ..model.machine import Machine
+from ..model.provenance import Provenance
+from ..model.run import Run
+from ..providers.backend import Arguments, Intent, Order, Plan, Request
+from ..providers.registry import backends, distributions
 from .guards import check_distribution, check_orders, check_roster
 from .identity import mint_secrets, owner_of, refuse_if_secrets_are_lost
 from .orders import must_leave_first, order_for, resident
-from .provenance import Provenance
 from .roster import adopt_record, locate, take_roster
 
 
 @dataclass(frozen=True)
-class Effect:
+class Aftermath:
     """What a machine will be like once its hypervisor has done its work."""
 
     name: str
@@ -34,7 +35,7 @@ class Effect:
 class ClusterPlan:
     batches: dict[str, dict[str, Arguments]] = field(default_factory=dict)  # By hypervisor, then step.
     changes: dict[str, list[Change]] = field(default_factory=dict)  # By machine or hypervisor.
-    effects: list[Effect] = field(default_factory=list)
+    effects: list[Aftermath] = field(default_factory=list)
 
 
 def inspect_machines(run: Run) -> None:
@@ -98,7 +99,7 @@ def verify_destroy(run: Run) -> None:
         run.failures.append(f"{hypervisor} still holds {left} of the cluster, so its secrets are kept")
 
 
-def take_effect(run: Run, effects: Sequence[Effect], failed: Collection[str]) -> None:
+def take_effect(run: Run, effects: Sequence[Aftermath], failed: Collection[str]) -> None:
     """Bring the machines up to date with what their hypervisors did."""
     for effect in effects:
         machine = run.machines[effect.name]
@@ -145,7 +146,7 @@ def _ask_backends(
         residents = [spec for m in run.machines.values() if m.hypervisor == name and (spec := resident(m))]
         request = Request(run.inventory, owner, hypervisor, run.surveys, own, residents, shared, destroy, ledger)
         _add(run, result, name, backends()[hypervisor.kind].plan(request, problems))
-    result.effects = [Effect(order.name, order.intent, order.provenance, _runs_after(order)) for order in orders]
+    result.effects = [Aftermath(order.name, order.intent, order.provenance, _runs_after(order)) for order in orders]
     return result
 
 

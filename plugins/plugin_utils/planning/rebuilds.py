@@ -7,8 +7,8 @@ from dataclasses import replace
 from ...module_utils.changes import Change, Kind
 from ..firstboot.seed import SSH_FIRST_BOOTS, user_inputs
 from ..inventory.specs import NicSpec, NodeSpec
+from ..model.provenance import Built
 from ..state.secrets import Secrets
-from .provenance import Built
 
 _ADDRESSING = ("mac", "ip", "gateway", "ip6", "gateway6", "dns", "dns_search", "guest_vlan")
 

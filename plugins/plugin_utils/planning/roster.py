@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ...module_utils.changes import Change, Kind
-from ..hypervisors.base import FoundVm
 from ..inventory.problems import Problems
-from ..inventory.resolve import fit
 from ..inventory.specs import NodeSpec, Role
+from ..model.machine import Machine
+from ..model.run import Run
+from ..model.survey import FoundVm
 from ..nodes.access import last_known_hypervisors
-from ..registry import backends
-from ..run import Machine, Run
+from ..providers.registry import backends
+from ..resolving.resolve import fit
 from .placement import place
 from .rebuilds import built_from, rebuild_changes, rewired, with_macs
 

@@ -8,11 +8,11 @@ from textwrap import indent
 
 from ...module_utils.errors import KilnError
 from ..inventory.specs import Inventory
-from ..run import Run
+from ..model.run import Run
+from ..output import table
 from ..state.folder import StateFolder
-from ..summary import table
 from .failure import Failure, shortened
-from .findings import findings_of
+from .findings import Findings
 from .masking import MASK
 from .versions import cluster_versions, controller_versions
 
@@ -39,7 +39,7 @@ def _versions(run: Run | None) -> dict[str, str]:
         for name, hypervisor in run.inventory.hypervisors.items():
             software = run.surveys[name].software if name in run.surveys else "no answer"
             versions[f"Hypervisor {name} ({hypervisor.kind})"] = software
-        versions |= {f"Node {name}": system for name, system in findings_of(run).systems.items()}
+        versions |= {f"Node {name}": system for name, system in run.part(Findings).systems.items()}
         versions |= {"Distribution": run.cluster.distribution, **cluster_versions(run)}
     return versions
 
@@ -60,7 +60,7 @@ def _last_failure(state: StateFolder) -> Iterator[Section]:
 
 
 def _cluster(run: Run) -> Iterator[Section]:
-    findings = findings_of(run)
+    findings = run.part(Findings)
     if run.known_secrets is None:
         yield "The cluster now", f"There are no secrets in {run.state.path}, so no node was asked."
         return

@@ -8,9 +8,10 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 
 from ...module_utils.errors import KilnError
-from ..run import Run
+from ..model.run import Run
+from ..operations.schedule import Schedule
 from ..state.folder import FAILURE_NOTE, StateFolder
-from ..summary import failures
+from .summary import failures
 from .versions import cluster_versions
 
 FAILURE_FORMAT = 1
@@ -29,8 +30,7 @@ class Failure:
     @classmethod
     def of(cls, run: Run, task: str, error: str, mask: Callable[[str], str]) -> Failure:
         """Masked now: by the time of the report, the secrets may have changed or gone."""
-        schedule = run.memo.get("schedule")
-        plan = [*run.planned, *map(str, schedule.turns if schedule else ())]
+        plan = [*run.planned, *map(str, run.part(Schedule).turns)]
         # A run that ends early has not told what went wrong before.
         errors = [error, *(line for line in failures(run) if line not in error)]
         return cls(

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from ..inventory.problems import name_some
 from ..inventory.specs import Role
+from ..model.machine import Machine
+from ..model.run import Run
 from ..nodes.access import has_ssh
 from ..nodes.ssh import Ssh
 from ..nodes.waiting import for_each
 from ..operations.status import Status, gather
 from ..operations.steps import steps_for
-from ..run import Machine, Run
 
-_MEMO = "report"
 _NODES_ASKED = 6
 _SYSTEM = '. /etc/os-release; echo "$PRETTY_NAME, $(uname -srm)"'
 
@@ -26,14 +26,9 @@ class Findings:
     left_out: str = ""
 
 
-def findings_of(run: Run) -> Findings:
-    findings: Findings = run.memo.setdefault(_MEMO, Findings())
-    return findings
-
-
 def look(run: Run) -> None:
     """Fill in the findings, and give the unwell nodes an error, so that their consoles are fetched."""
-    findings = findings_of(run)
+    findings = run.part(Findings)
     findings.status = gather(run)
     ready = {row.node for row in findings.status.nodes if row.ready}
     running = [machine for machine in run.machines.values() if machine.selected and machine.running]

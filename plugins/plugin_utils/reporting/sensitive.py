@@ -11,10 +11,10 @@ from typing import Any
 import yaml
 
 from ..inventory.problems import Problems
-from ..inventory.reader import HostReader
-from ..inventory.resolve import all_variables
 from ..inventory.specs import Document, Inventory
 from ..inventory.values import Origin
+from ..resolving.reader import HostReader
+from ..resolving.resolve import all_variables
 from ..state.secrets import Secrets
 from .masking import SECRET_NAME, Masker, credentials_in
 

@@ -15,7 +15,7 @@ import yaml
 from ansible.module_utils import distro
 from ansible.release import __version__ as ansible_version
 
-from ..run import Run
+from ..model.run import Run
 
 _COLLECTION = Path(__file__).resolve().parents[3]
 _LIBRARIES = (
@@ -38,7 +38,7 @@ def cluster_versions(run: Run) -> dict[str, str]:
     """By their variables' names. Before the founding, only the run knows what an unset one was resolved to."""
     sources: dict[str, Mapping[str, Any]] = {
         "in the inventory": run.cluster.settings,
-        "resolved": run.memo,
+        "resolved": run.resolved,
         "recorded": run.record.facts,
     }
     return {

@@ -12,9 +12,9 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.kubernetes.credential
 from ansible_collections.kiln.cluster.plugins.plugin_utils.kubernetes.drain import drain
 from ansible_collections.kiln.cluster.plugins.plugin_utils.kubernetes.labels import converge_labels
 from ansible_collections.kiln.cluster.plugins.plugin_utils.kubernetes.lease import Lease
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.machine import Machine
 from ansible_collections.kiln.cluster.plugins.plugin_utils.operations import rolling
 from ansible_collections.kiln.cluster.plugins.plugin_utils.operations.schedule import Turn, Verb
-from ansible_collections.kiln.cluster.plugins.plugin_utils.run import Machine
 from sandbox.commands import wait_for
 
 from tests.integration.k3s.cluster import local_volume

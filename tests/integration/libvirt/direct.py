@@ -5,13 +5,13 @@ from xml.etree import ElementTree
 
 import yaml
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
-from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.base import Intent
+from ansible_collections.kiln.cluster.plugins.plugin_utils.engine.call import call_main
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.libvirt.backend import BACKEND
-from ansible_collections.kiln.cluster.plugins.plugin_utils.in_process import call_main
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.record import Record
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.run import Run
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.identity import load_secrets, owner_of
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.planner import plan_destroy, plan_machines
-from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.provenance import Record
-from ansible_collections.kiln.cluster.plugins.plugin_utils.run import Run
+from ansible_collections.kiln.cluster.plugins.plugin_utils.providers.backend import Intent
 
 from tests.lab.project import REPOSITORY
 from tests.unit.core.support import resolved

@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
-from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.provenance import Record
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.record import Record
 
 from .direct import Cluster
 

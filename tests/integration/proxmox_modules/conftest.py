@@ -10,7 +10,7 @@ from ansible_collections.kiln.cluster.plugins.module_utils.proxmox import api as
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox import tasks
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.api import Api
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.directory import Directory
-from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.fleet import Fleet
+from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.jobs import Jobs
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.snippets import plan_snippet
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.wanted import ARGUMENT_SPEC, Wanted
 
@@ -82,7 +82,7 @@ class Runner:
             return {path for path, step in steps.items() if step.acts}
 
         limits = {key: options[key] for key in ("storage_concurrency", "reserved_vmids")}
-        return Fleet(Directory(Api(options)), write_snippets, **limits).run(Wanted.parse_all(options), check_mode)
+        return Jobs(Directory(Api(options)), write_snippets, **limits).run(Wanted.parse_all(options), check_mode)
 
     def __call__(self, vm, **shared):
         """Converge one VM, holding the run to what check mode said and a second run to changing nothing."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
-from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.resolve import Source, resolve
+from ansible_collections.kiln.cluster.plugins.plugin_utils.resolving.resolve import Source, resolve
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl me@laptop"
 BASE = {

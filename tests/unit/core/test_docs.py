@@ -3,7 +3,7 @@
 import re
 
 import variables_page
-from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.resolve import all_variables
+from ansible_collections.kiln.cluster.plugins.plugin_utils.resolving.resolve import all_variables
 
 REPOSITORY = variables_page.PAGE.parents[1]
 

@@ -6,7 +6,7 @@ from ansible_collections.kiln.cluster.plugins.module_utils.libvirt.base_images i
 from ansible_collections.kiln.cluster.plugins.module_utils.libvirt.names import VolumeName
 from ansible_collections.kiln.cluster.plugins.module_utils.libvirt.pools import Pool
 from ansible_collections.kiln.cluster.plugins.module_utils.marks import Mark
-from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.provenance import Provenance
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.provenance import Provenance
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.rebuilds import (
     built_from,
     rebuild_changes,

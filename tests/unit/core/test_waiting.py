@@ -5,8 +5,8 @@ import threading
 import pytest
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.specs import Role
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.machine import Machine
 from ansible_collections.kiln.cluster.plugins.plugin_utils.nodes.waiting import NotYet, for_each, wait_for
-from ansible_collections.kiln.cluster.plugins.plugin_utils.run import Machine
 
 
 def test_a_wait_ends_at_its_deadline_with_the_stage_and_the_last_error():

@@ -1,9 +1,10 @@
 """A run of a k3s inventory whose VMs all exist and run, with no hypervisor and no node behind it."""
 
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
-from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.resolve import Source, resolve
-from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.provenance import Record
-from ansible_collections.kiln.cluster.plugins.plugin_utils.run import Machine, Run
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.machine import Machine
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.record import Record
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.run import Run
+from ansible_collections.kiln.cluster.plugins.plugin_utils.resolving.resolve import Source, resolve
 from ansible_collections.kiln.cluster.plugins.plugin_utils.state.secrets import Secrets
 
 SECRETS = Secrets("lab", "0" * 12, "0" * 64)

@@ -60,7 +60,7 @@ def test_only_a_server_without_peers_may_found(tmp_path):
 
 
 def test_a_founded_sole_server_cannot_found_again(tmp_path):
-    run, paths = run_of(tmp_path), layout.Layout(is_server=True, data_dir="/srv/100% k3s")
+    run, paths = run_of(tmp_path), layout.Paths(is_server=True, data_dir="/srv/100% k3s")
     files = joining_files(run, paths, run.machines["server-1"].spec, None, "BEGIN CERTIFICATE")
     join = yaml.safe_load(files[layout.JOIN])
     assert "cluster-init" not in join and join["agent-token"].startswith("K10")

@@ -18,12 +18,12 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.pro
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.shell import Shell
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.steps import K3sSteps
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
-from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.provenance import Record
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.record import Record
 
 from tests.standins.kubernetes.pki import Authority
 from tests.unit.k3s.runs import SECRETS, run_of
 
-PATHS = layout.Layout(is_server=True, data_dir="/var/lib/rancher/k3s")
+PATHS = layout.Paths(is_server=True, data_dir="/var/lib/rancher/k3s")
 VERSION = "v1.34.1+k3s1"
 FILES = {layout.CONFIG: "debug: false\n", layout.JOIN: "server: https://a\n", PATHS.unit: "[Unit]\n"}
 BLANK = Seen(PATHS)

@@ -5,14 +5,14 @@ import subprocess
 import pytest
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.distribution import DISTRIBUTION
-from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.layout import Layout
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.layout import Paths
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.prerequisites import provide
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.probe import Seen, probe_script
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 
 from tests.unit.k3s.runs import run_of
 
-AGENT = Layout(is_server=False, data_dir="/var/lib/rancher/k3s")
+AGENT = Paths(is_server=False, data_dir="/var/lib/rancher/k3s")
 # A cloud image of EL 10: SELinux is on, and neither the policy nor the netfilter modules are there.
 TOOLS = {
     "selinuxenabled": "true",

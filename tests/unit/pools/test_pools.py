@@ -7,7 +7,7 @@ import pytest
 import yaml
 from ansible_collections.kiln.cluster.plugins.inventory.pools import EXAMPLES
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
-from ansible_collections.kiln.cluster.plugins.plugin_utils.pools import expand_pools
+from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.pools import expand_pools
 from hypothesis import given
 from hypothesis import strategies as st
 

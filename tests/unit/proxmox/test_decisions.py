@@ -11,7 +11,6 @@ from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.creating impo
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.interfaces import Network
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.vm import Vm
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.wanted import Wanted
-from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.base import Intent, Order
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.proxmox.arguments import (
     image_to_stage,
     vm_arguments,
@@ -19,6 +18,7 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.proxmox.a
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.proxmox.variables import connection
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.proxmox.view import View
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.specs import ImageSpec
+from ansible_collections.kiln.cluster.plugins.plugin_utils.providers.backend import Intent, Order
 
 from tests.unit.core.support import resolved
 

@@ -4,16 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
-from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.base import Distribution
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.variables import VARIABLES
-from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.nodes import build_node
-from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.reader import defaults
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.specs import ClusterSpec, Inventory, Role
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.values import Origin
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.variables import NODE_VARIABLES
-from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.provenance import Provenance
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.machine import Machine
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.provenance import Provenance
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.run import Run
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.rebuilds import built_from
-from ansible_collections.kiln.cluster.plugins.plugin_utils.run import Machine, Run
+from ansible_collections.kiln.cluster.plugins.plugin_utils.providers.distribution import Distribution
+from ansible_collections.kiln.cluster.plugins.plugin_utils.resolving.nodes import build_node
+from ansible_collections.kiln.cluster.plugins.plugin_utils.resolving.reader import defaults
 from ansible_collections.kiln.cluster.plugins.plugin_utils.state.secrets import Secrets
 
 TABLE = {variable.name: variable for variable in (*NODE_VARIABLES, *VARIABLES)}

@@ -10,10 +10,10 @@ from ...inventory.problems import name_some
 from ...inventory.specs import Role
 from ...kubernetes.api import Api
 from ...kubernetes.nodes import Node, heartbeats, list_nodes, wait_for_nodes
+from ...model.machine import Machine
 from ...nodes.waiting import for_each, wait_for
 from ...operations.quorum import Quorum
 from ...operations.steps import service_restarts
-from ...run import Machine
 from . import endpoint, identity, membership, releases
 from .fleet import is_wanted
 from .shell import Shell

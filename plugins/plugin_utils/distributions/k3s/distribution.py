@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ....module_utils.errors import KilnError
 from ...inventory.problems import Problems
 from ...inventory.specs import Inventory
-from ..base import Distribution
+from ...model.run import Run
+from ...providers.distribution import Distribution
 from .variables import VARIABLES
-
-if TYPE_CHECKING:
-    from ...run import Run
 
 
 class K3s(Distribution):

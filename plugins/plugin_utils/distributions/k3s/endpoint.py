@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from ....module_utils.errors import KilnError
 from ...kubernetes.api import Api
 from ...kubernetes.kubeconfig import api_url, converge_kubeconfig, endpoint_url
+from ...model.machine import Machine
 from ...nodes.waiting import wait_for
-from ...run import Machine
 from .config import api_port
 from .fleet import Fleet
 

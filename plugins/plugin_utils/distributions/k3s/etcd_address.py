@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ....module_utils.changes import Change, Kind
-from ...run import Machine
+from ...model.machine import Machine
 from . import layout
 from .config import Config, items
 from .probe import Seen

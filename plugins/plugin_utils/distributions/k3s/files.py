@@ -14,10 +14,11 @@ import jinja2
 
 from ....module_utils.serialise import dump_yaml
 from ...inventory.specs import NodeSpec, Role
-from ...run import Machine, Run
+from ...model.machine import Machine
+from ...model.run import Run
 from . import identity, layout
 from .config import Config, api_port, has_etcd, node_config
-from .layout import Layout
+from .layout import Paths
 
 HEADER = "# Written by Kiln, from the inventory.\n"
 _CONTROL_PLANE_TAINT = "node-role.kubernetes.io/control-plane:NoSchedule"
@@ -27,7 +28,7 @@ def wanted_files(
     run: Run, machine: Machine, spec: NodeSpec, binary: str, config: Config | None = None
 ) -> dict[str, str]:
     """By path, without the files of `joining_files`. `config` stands in for the inventory's."""
-    paths = Layout.of(run, machine)
+    paths = Paths.of(run, machine)
     files = {
         layout.CONFIG: HEADER + dump_yaml(config or wanted_config(run, machine, spec)),
         layout.NODE_PASSWORD: identity.node_password(run, machine.hostname) + "\n",
@@ -47,7 +48,7 @@ def wanted_config(run: Run, machine: Machine, spec: NodeSpec) -> Config:
 
 
 def joining_files(
-    run: Run, paths: Layout, spec: NodeSpec, server_url: str | None, server_ca: str | None
+    run: Run, paths: Paths, spec: NodeSpec, server_url: str | None, server_ca: str | None
 ) -> dict[str, str]:
     files = {layout.JOIN: join_file(run, spec, server_url, server_ca)}
     # With no peer to join, a server that has lost its data would found a cluster: on SQLite, if not on etcd.
@@ -81,7 +82,7 @@ def wanted_taints(run: Run, spec: NodeSpec) -> list[str]:
     return list(dict.fromkeys([*spec.taints, *([_CONTROL_PLANE_TAINT] if reserved else [])]))
 
 
-def _unit(paths: Layout, binary: str) -> str:
+def _unit(paths: Paths, binary: str) -> str:
     return _template("k3s.service.j2").render(
         command="server" if paths.is_server else "agent",
         binary=binary,

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ....module_utils.errors import KilnError
 from ...kubernetes.api import Api, describe_errors
 from ...kubernetes.credentials import Authority
 from ...kubernetes.kubeconfig import api_url
+from ...model.machine import Machine
+from ...model.run import Run
 from ...nodes.waiting import for_each
 from ...operations.versions import version_key
-from ...run import Machine, Run
 from . import encryption, identity
 from .config import api_port, cluster_config, has_etcd
 from .probe import Seen
@@ -26,13 +27,18 @@ def is_wanted(machine: Machine) -> bool:
     return machine.spec is not None and replace(machine, running=machine.spec.state == "running").awaited
 
 
+@dataclass
+class Sightings:
+    seen: dict[str, Seen] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+
+
 class Fleet:
     """What it has seen stays with the run, so that a later task need not ask again."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.seen: dict[str, Seen] = run.memo.setdefault("k3s seen", {})
-        self.errors: dict[str, str] = run.memo.setdefault("k3s errors", {})
+        self.seen, self.errors = run.part(Sightings).seen, run.part(Sightings).errors
 
     def look(self, machines: Sequence[Machine]) -> None:
         _, errors = for_each("asking the nodes", machines, self.look_at)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from ....module_utils.changes import creation
 from ....module_utils.errors import KilnError
 from ...kubernetes.api import describe_errors
-from ...run import Machine
+from ...model.machine import Machine
 from . import identity, layout, releases
 from .fleet import is_wanted
 from .installer import Installer

@@ -6,7 +6,7 @@ import hashlib
 import hmac
 from collections.abc import Mapping
 
-from ...run import Run
+from ...model.run import Run
 from .config import FIXED, cluster_config, fixed_settings
 
 VERSION = "k3s_version"

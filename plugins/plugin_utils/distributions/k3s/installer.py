@@ -16,8 +16,8 @@ from ...inventory.specs import NodeSpec
 from ...kubernetes.api import Api
 from ...kubernetes.labels import converge_labels
 from ...kubernetes.nodes import Node
+from ...model.machine import Machine
 from ...operations.steps import service_restarts
-from ...run import Machine
 from . import layout, releases
 from .config import cluster_config, has_etcd
 from .etcd_address import Held, hold

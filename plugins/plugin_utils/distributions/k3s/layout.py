@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ...inventory.specs import Role
-from ...run import Machine, Run
+from ...model.machine import Machine
+from ...model.run import Run
 from .config import cluster_config, data_dir
 
 CONFIG = "/etc/rancher/k3s/config.yaml"
@@ -27,12 +28,12 @@ OURS = "kiln-"
 
 
 @dataclass(frozen=True)
-class Layout:
+class Paths:
     is_server: bool
     data_dir: str
 
     @classmethod
-    def of(cls, run: Run, machine: Machine) -> Layout:
+    def of(cls, run: Run, machine: Machine) -> Paths:
         config = machine.spec.settings["k3s_config"] if machine.spec else cluster_config(run.inventory)
         return cls(machine.role is Role.CONTROL_PLANE, data_dir(config))
 

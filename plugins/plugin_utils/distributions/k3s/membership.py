@@ -9,9 +9,9 @@ from ....module_utils.errors import KilnError
 from ...inventory.specs import Role
 from ...kubernetes.api import Api
 from ...kubernetes.nodes import delete_node
+from ...model.machine import Machine
 from ...nodes.ssh import Unreachable
 from ...nodes.waiting import NotYet, wait_for
-from ...run import Machine
 from . import endpoint, layout
 from .config import has_etcd
 from .fleet import Fleet

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ....module_utils.changes import Change, creation
 from ....module_utils.errors import KilnError
 from ...inventory.specs import NodeSpec
-from ...run import Run
+from ...model.run import Run
 from .config import enabled, needs_default_route
 from .probe import Seen
 from .shell import Shell

@@ -19,7 +19,7 @@ from ....module_utils.errors import KilnError
 from ...kubernetes.credentials import Authority, expiry, is_due
 from . import layout
 from .config import data_dir
-from .layout import Layout
+from .layout import Paths
 
 _SCRIPT = """
 tell() {{ printf 'kiln %s %s\\n' "$(base64 | tr -d '\\n')" "$1"; }}
@@ -49,7 +49,7 @@ systemctl is-enabled {service} 2>/dev/null | tell enabled
 
 @dataclass(frozen=True)
 class Seen:
-    paths: Layout
+    paths: Paths
     binary: str = "/usr/local/bin/k3s"  # Where it is, or should go.
     installed: str = ""  # The binary's version.
     state: str = "inactive"  # The service's.
@@ -59,7 +59,7 @@ class Seen:
     lacks: frozenset[str] = frozenset()  # Of what `prerequisites` provides.
 
     @classmethod
-    def parse(cls, paths: Layout, output: str) -> Seen:
+    def parse(cls, paths: Paths, output: str) -> Seen:
         # A login script may print lines of its own.
         lines = re.findall(r"^kiln (\S*) (.+)$", output, re.MULTILINE)
         told = {name: base64.b64decode(content).decode(errors="replace") for content, name in lines}
@@ -137,7 +137,7 @@ class Seen:
         return [path for path in self.paths.read_at_start if started.get(path) != now.get(path)]
 
 
-def probe_script(paths: Layout) -> str:
+def probe_script(paths: Paths) -> str:
     files = [*paths.read_at_start, layout.JOIN, layout.NODE_PASSWORD, layout.STARTED_WITH, layout.LAST_VERSION]
     files += [paths.certificate]
     files += [*paths.authority, layout.ETCD_ADDRESS, layout.FOUNDED] if paths.is_server else [layout.FROM_SERVERS]
@@ -161,9 +161,9 @@ def load_settings(text: str | None) -> dict[str, Any]:
     return {}
 
 
-def _cluster_data(paths: Layout) -> tuple[str, str, str]:
+def _cluster_data(paths: Paths) -> tuple[str, str, str]:
     return paths.etcd_log, f"{paths.server}/db/state.db", f"{paths.server}/token"
 
 
-def _tombstone(paths: Layout) -> str:
+def _tombstone(paths: Paths) -> str:
     return f"{paths.server}/db/etcd/tombstone"

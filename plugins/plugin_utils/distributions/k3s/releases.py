@@ -17,9 +17,9 @@ from ansible.module_utils.urls import open_url
 from ....module_utils.errors import KilnError
 from ....module_utils.images.fetch import download
 from ....module_utils.images.source import printable
-from ...action import say
 from ...inventory.specs import NodeSpec
-from ...run import Run
+from ...model.run import Run
+from ...output import say
 from ...state.cache import release_folder
 from .identity import VERSION
 from .probe import parse_version
@@ -43,9 +43,9 @@ def inventory_version(run: Run) -> str | None:
 
 
 def founding_version(run: Run) -> str:
-    if VERSION not in run.memo:
-        run.memo[VERSION] = inventory_version(run) or _follow_channel(run.cluster.settings["k3s_channel_url"])
-    return str(run.memo[VERSION])
+    if VERSION not in run.resolved:
+        run.resolved[VERSION] = inventory_version(run) or _follow_channel(run.cluster.settings["k3s_channel_url"])
+    return run.resolved[VERSION]
 
 
 def release_binary(run: Run, version: str, arch: str) -> Path:

@@ -11,12 +11,13 @@ from pathlib import Path
 from shlex import quote
 
 from ....module_utils.errors import KilnError
+from ...model.machine import Machine
+from ...model.run import Run
 from ...nodes.ssh import Ssh
 from ...nodes.waiting import NotYet, wait_for
-from ...run import Machine, Run
 from . import layout
 from .config import api_port
-from .layout import Layout
+from .layout import Paths
 from .probe import Seen, probe_script
 from .releases import sha256
 
@@ -99,7 +100,7 @@ class Shell:
         self._run = run
         self._machine = machine
         self._ssh = Ssh(run)
-        self._paths = Layout.of(run, machine)
+        self._paths = Paths.of(run, machine)
         self._service = self._paths.service
 
     def probe(self) -> Seen:

@@ -9,10 +9,11 @@ from ....module_utils.errors import KilnError
 from ...inventory.specs import Role
 from ...kubernetes.api import Api, describe_errors
 from ...kubernetes.nodes import wait_for_nodes
+from ...model.machine import Machine
+from ...model.run import Run
 from ...nodes.waiting import for_each
 from ...operations.steps import NodeState, Steps
 from ...operations.versions import version_key
-from ...run import Machine, Run
 from . import config, encryption, identity, membership, releases
 from .endpoint import answering_vip, write_kubeconfig
 from .fleet import Fleet

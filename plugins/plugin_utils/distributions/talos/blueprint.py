@@ -7,7 +7,8 @@ from dataclasses import replace
 from ....module_utils.errors import KilnError
 from ...inventory.specs import NodeSpec, Role
 from ...kubernetes.kubeconfig import api_url, endpoint_url
-from ...run import Machine, Run
+from ...model.machine import Machine
+from ...model.run import Run
 from . import bundle
 from .effects import AT_UPGRADE, Effect, effect_of, reminder
 from .factory import DISK_IMAGE, INSTALLER_ISO, Factory, Schematic
@@ -64,6 +65,10 @@ def as_built(machine: Machine) -> NodeSpec:
     return replace(machine.spec, hostname=built.hostname, nics=built.nics, secure_boot=built.secure_boot)
 
 
+class Programs(dict[str, Talosctl]):
+    """The talosctl that was found for each version."""
+
+
 class Blueprint:
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -71,7 +76,7 @@ class Blueprint:
         self.wanted = Pins.choose(run.cluster.settings, self.pins.facts)
         self.factory = Factory(run.cluster.settings["talos_factory_url"])
         self.bundle = bundle.kept(run.secrets)
-        found: dict[str, Talosctl] = run.memo.setdefault("talosctl", {})
+        found = run.part(Programs)
         if self.pins.talos not in found:
             found[self.pins.talos] = Talosctl.find(run.cluster.settings, self.pins.talos)
         self.talosctl = found[self.pins.talos]

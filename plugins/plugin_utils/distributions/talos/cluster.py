@@ -5,17 +5,19 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from ....module_utils.changes import Change, as_diff
+from ....module_utils.changes import Change
 from ....module_utils.errors import KilnError
-from ...action import Outcome, RunAction, say
 from ...inventory.specs import Role
 from ...kubernetes.api import Api
+from ...model.machine import Machine
+from ...model.run import Run
 from ...nodes.ssh import forward
 from ...nodes.waiting import NotYet, wait_for
-from ...run import Machine, Run
+from ...output import say
 from .blueprint import Blueprint, as_built
 from .bundle import kubernetes_authority
 from .node import InMaintenance, Node, Running
@@ -23,8 +25,14 @@ from .talosconfig import new_context, talosconfig
 
 T = TypeVar("T")
 
-HALTED = "talos halted"
 _POLL_INTERVAL = 2.0
+
+
+@dataclass
+class Progress:
+    talosconfig: Path | None = None
+    inspected: dict[str, Running] = field(default_factory=dict)  # What the nodes that answered were running.
+    halted: bool = False
 
 
 class Cluster(ExitStack):
@@ -39,18 +47,14 @@ class Cluster(ExitStack):
         self.timeout: int = run.cluster.settings["cluster_ready_timeout"]
         self._proxies: dict[tuple[str, ...], str] = {}
         self._lock = threading.Lock()
+        progress = run.part(Progress)
+        self.inspected = progress.inspected
         # The run has a certificate of its own, so it works whatever became of the state folder's.
-        if "talosconfig" not in run.memo:
-            run.memo["talosconfig"] = self.generator.file(
+        if progress.talosconfig is None:
+            progress.talosconfig = self.generator.file(
                 talosconfig(run.cluster.name, new_context(self.blueprint.bundle))
             )
-        self._talosconfig: Path = run.memo["talosconfig"]
-
-    @property
-    def inspected(self) -> dict[str, Running]:
-        """What the nodes that answered in this run were running, by name."""
-        inspected: dict[str, Running] = self.run.memo.setdefault("talos nodes", {})
-        return inspected
+        self._talosconfig = progress.talosconfig
 
     @property
     def awaited(self) -> list[Machine]:
@@ -145,7 +149,7 @@ class Cluster(ExitStack):
     def halt(self, reason: str) -> None:
         """Do no more in this run. Unlike raising, this leaves the summary to show each failed node's console."""
         self.run.failures.append(reason)
-        self.run.memo[HALTED] = True
+        self.run.part(Progress).halted = True
 
     def _proxy(self, jump: tuple[str, ...]) -> str | None:
         """SOCKS, because a node's certificate is for its own address and not for the end of a forwarded port."""
@@ -156,33 +160,19 @@ class Cluster(ExitStack):
             return self._proxies.get(jump)
 
 
-class TalosAction(RunAction):
+def work_on(run: Run, work: Callable[[Cluster], Mapping[str, Sequence[Change]]]) -> Mapping[str, Sequence[Change]]:
     """A step of the role. It does nothing where no node runs, or once an earlier step has halted."""
-
-    def work(self, cluster: Cluster, options: dict[str, Any]) -> Outcome:
-        raise NotImplementedError
-
-    def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
-        if run.memo.get(HALTED) or not any(is_due(run, machine) for machine in run.members):
-            return Outcome()
-        with Cluster(run) as cluster:
-            try:
-                return self.work(cluster, options)
-            except KilnError as error:
-                cluster.halt(str(error))
-                return Outcome()
+    if run.part(Progress).halted or not any(is_due(run, machine) for machine in run.members):
+        return {}
+    with Cluster(run) as cluster:
+        try:
+            return work(cluster)
+        except KilnError as error:
+            cluster.halt(str(error))
+            return {}
 
 
 def is_due(run: Run, machine: Machine) -> bool:
     """Whether the run works on the machine, or in check mode would once it had made its VM."""
     wanted = machine.selected and machine.spec is not None and machine.spec.state == "running"
     return machine.awaited or (run.check_mode and wanted and not machine.exists)
-
-
-def report(changes: Mapping[str, Sequence[Change]]) -> Outcome:
-    changed = {name: listed for name, listed in changes.items() if listed}
-    return Outcome(
-        changed=any(change.acts for listed in changed.values() for change in listed),
-        diff=[as_diff(name, listed) for name, listed in changed.items()],
-        values={"changes": {name: [str(change) for change in listed] for name, listed in changed.items()}},
-    )

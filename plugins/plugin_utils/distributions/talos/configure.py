@@ -8,9 +8,9 @@ from dataclasses import replace
 from ....module_utils.changes import Change, Kind
 from ....module_utils.errors import KilnError
 from ...inventory.specs import Role
+from ...model.machine import Machine
 from ...nodes.waiting import for_each
 from ...operations.steps import service_restarts
-from ...run import Machine
 from .blueprint import as_built
 from .cluster import Cluster
 from .effects import Effect, effect_of

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...inventory.problems import Problems
 from ...inventory.specs import Inventory, NodeSpec
-from ..base import Distribution
+from ...model.machine import Machine
+from ...model.run import Run
+from ...providers.distribution import Distribution
 from .variables import VARIABLES
-
-if TYPE_CHECKING:
-    from ...run import Machine, Run
 
 
 class Talos(Distribution):

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from ....module_utils.errors import KilnError
 from ...kubernetes.api import describe_errors
+from ...model.machine import Machine
+from ...model.run import Run
 from ...nodes.waiting import NotYet, for_each, wait_for
-from ...run import Machine, Run
 from .blueprint import founder_of
 from .cluster import Cluster, is_due
 from .node import InMaintenance

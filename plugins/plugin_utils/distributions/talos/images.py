@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from ...inventory.problems import Problems
 from ...inventory.specs import ImageSpec, NodeSpec
-from ...run import Machine, Run
+from ...model.machine import Machine
+from ...model.run import Run
 from .blueprint import Blueprint, installs, pins_of, schematic_of
 from .factory import DISK_IMAGE, Factory, await_build
 

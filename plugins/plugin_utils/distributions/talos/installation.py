@@ -9,7 +9,8 @@ from ....module_utils.changes import Kind
 from ....module_utils.errors import KilnError
 from ....module_utils.sizes import format_size
 from ...inventory.specs import NodeSpec
-from ...run import Machine, Run
+from ...model.machine import Machine
+from ...model.run import Run
 from .blueprint import Blueprint, as_built, installs
 from .machine_config import MachineConfig
 from .network import Json

@@ -10,8 +10,9 @@ from ....module_utils.errors import KilnError
 from ....module_utils.serialise import dump_yaml
 from ...inventory.problems import Problems
 from ...inventory.specs import Inventory, NodeSpec
+from ...model.machine import Machine
+from ...model.run import Run
 from ...nodes.waiting import for_each
-from ...run import Machine, Run
 from . import bundle
 from .blueprint import FOUNDER, Blueprint, as_built, founder_of, installs, schematic_of
 from .factory import DISK_IMAGE, GUEST_AGENT, INSTALLER_ISO

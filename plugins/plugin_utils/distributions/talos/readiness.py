@@ -11,9 +11,10 @@ from ...kubernetes.api import Api
 from ...kubernetes.kubeconfig import api_url, converge_kubeconfig, endpoint_url
 from ...kubernetes.labels import converge_labels
 from ...kubernetes.nodes import list_nodes, wait_for_nodes
+from ...model.machine import Machine
+from ...model.run import Run
 from ...nodes.waiting import for_each
 from ...operations.steps import NodeState
-from ...run import Machine, Run
 from .blueprint import Blueprint, as_built
 from .cluster import Cluster
 from .configure import pending_restart

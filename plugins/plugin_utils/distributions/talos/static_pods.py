@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ...kubernetes.api import Api, Json
+from ...model.machine import Machine
 from ...nodes.waiting import NotYet
-from ...run import Machine
 from .cluster import Cluster
 
 _VERSIONS = ("talos.dev/config-version", "talos.dev/config-file-version", "talos.dev/secrets-version")

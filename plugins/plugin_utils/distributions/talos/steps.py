@@ -14,9 +14,9 @@ from ...inventory.specs import Role
 from ...kubernetes.api import Api, describe_errors
 from ...kubernetes.nodes import find_node, list_nodes
 from ...kubernetes.volumes import refuse_to_lose
+from ...model.machine import Machine
 from ...nodes.waiting import NotYet, for_each
 from ...operations.steps import NodeState, Steps
-from ...run import Machine
 from .blueprint import DISCOVERY_ID, as_built
 from .cluster import Cluster
 from .configure import bring_up, pending_restart

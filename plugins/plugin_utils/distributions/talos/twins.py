@@ -11,9 +11,10 @@ from urllib.parse import urlsplit
 
 from ....module_utils.errors import KilnError
 from ...inventory.problems import Problems
+from ...model.machine import Machine
+from ...model.run import Run
 from ...nodes.ssh import tunnel
 from ...nodes.waiting import for_each
-from ...run import Machine, Run
 from . import bundle
 from .blueprint import DISCOVERY_ID, Blueprint, as_built
 from .cluster import Cluster

@@ -12,7 +12,8 @@ from ....module_utils.errors import KilnError
 from ....module_utils.libvirt.connection import is_remote
 from ...inventory.problems import Problems
 from ...inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec
-from ..base import Arguments, Backend, Plan, Request, Route, Survey
+from ...model.survey import Survey
+from ...providers.backend import Arguments, Backend, Plan, Request, Route
 from .fitting import check_networks, fit_node
 from .host_plan import HostPlan, pool_of
 from .host_setup import install_arguments, needs_epel, package_names, service_arguments

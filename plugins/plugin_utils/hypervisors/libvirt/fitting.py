@@ -11,9 +11,8 @@ from ....module_utils.errors import KilnError
 from ....module_utils.libvirt.domain_devices import host_device_source
 from ....module_utils.libvirt.domain_spec import HostDevice
 from ....module_utils.libvirt.network_xml import NetworkSpec
-from ...inventory.nodes import nic_variable
 from ...inventory.problems import Problems, suggest
-from ...inventory.specs import HypervisorSpec, NicSpec, NodeSpec
+from ...inventory.specs import HypervisorSpec, NicSpec, NodeSpec, nic_variable
 from .variables import networks_of
 
 Reject = Callable[[str, str], None]

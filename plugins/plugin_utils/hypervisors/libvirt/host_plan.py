@@ -17,10 +17,9 @@ from ....module_utils.libvirt.pools import compare_pool, default_path
 from ....module_utils.libvirt.storage import FILE_POOLS
 from ....module_utils.serialise import without_none
 from ....module_utils.sizes import GIB
-from ...inventory.nodes import nic_variable
 from ...inventory.problems import Problems, suggest
-from ...inventory.specs import HypervisorSpec, Inventory, NodeSpec
-from ..base import Arguments, Intent, Plan, Request
+from ...inventory.specs import HypervisorSpec, Inventory, NodeSpec, nic_variable
+from ...providers.backend import Arguments, Intent, Plan, Request
 from .images import Images
 from .leftovers import Leftovers
 from .observed import Observed

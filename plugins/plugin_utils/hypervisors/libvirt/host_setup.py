@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ....module_utils.errors import KilnError
-from ..base import Arguments
+from ...providers.backend import Arguments
 
 # Fedora and the RHEL family run one daemon per driver.
 _MODULAR_UNITS = ("virtqemud.socket", "virtnetworkd.socket", "virtstoraged.socket", "virtnodedevd.socket",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ....module_utils.changes import Change, deletion
 from ...inventory.problems import name_some
-from ..base import Intent, Order, Request
+from ...providers.backend import Intent, Order, Request
 from .images import Images
 from .vm_plan import VmPlan, Workload
 

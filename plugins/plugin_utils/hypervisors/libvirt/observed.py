@@ -16,8 +16,8 @@ from ....module_utils.libvirt.pools import Pool
 from ....module_utils.libvirt.storage import Volume
 from ....module_utils.libvirt.xml import parse, read_mark
 from ...inventory.specs import Role
-from ...planning.provenance import Provenance
-from ..base import FoundVm, Survey
+from ...model.provenance import Provenance
+from ...model.survey import FoundVm, Survey
 
 # A host that libvirt is not yet installed on, as check mode sees it.
 _UNKNOWN_HOST = Host("x86_64", kvm=True, guests=["x86_64", "aarch64"], version=2**31)

@@ -5,23 +5,23 @@ from __future__ import annotations
 import posixpath
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from ....module_utils.changes import Change, Kind, creation, deletion
 from ....module_utils.errors import KilnError
 from ....module_utils.libvirt.domain_devices import owned, read_disk
 from ....module_utils.libvirt.domain_plan import compare_domain, name_clash
-from ....module_utils.libvirt.domain_spec import Disk, DomainSpec
+from ....module_utils.libvirt.domain_spec import Disk, DomainSpec, Nic
 from ....module_utils.libvirt.names import VolumeName
 from ....module_utils.libvirt.overlays import compare_size, is_unfinished
 from ....module_utils.libvirt.storage import Volume, files_of
 from ....module_utils.libvirt.xml import child, parse
 from ....module_utils.sizes import MIB, format_size
 from ...inventory.problems import Problems
-from ...inventory.specs import DiskSpec, NodeSpec
-from ...planning.provenance import Provenance
-from ..base import Intent, Order
+from ...inventory.specs import DiskSpec, NicSpec, NodeSpec
+from ...model.provenance import Provenance
+from ...providers.backend import Intent, Order
 from .images import Images
 from .observed import Observed
 
@@ -95,21 +95,8 @@ class VmPlan:
     def _domain_item(
         self, node: NodeSpec, provenance: Provenance, arch: str, disks: list[Disk], ignition: str
     ) -> dict[str, Any]:
-        same = (
-            "description",
-            "cpus",
-            "cpu_sockets",
-            "cpu_type",
-            "secure_boot",
-            "tpm",
-            "display",
-            "guest_agent",
-            "autostart",
-            "state",
-        )
-        nic_keys = ("name", "network", "bridge", "mac", "model", "vlan", "mtu")
         return {
-            **{key: getattr(node, key) for key in same},
+            **_shared_fields(node, DomainSpec),
             "name": node.vm_name,
             "restart": self._order.intent in (Intent.RESTART, Intent.REBUILD),
             "reset": self._order.intent is Intent.REBUILD,
@@ -121,7 +108,7 @@ class VmPlan:
             "enrolled_keys": node.vendor_keys if self._renews or not self._domain else None,
             "ignition": ignition,
             "disks": [vars(disk) for disk in disks],
-            "nics": [{key: getattr(nic, key) for key in nic_keys} for nic in node.nics],
+            "nics": [_shared_fields(nic, Nic) for nic in node.nics],
             "devices": [asdict(device) for device in node.devices],
         }
 
@@ -261,3 +248,8 @@ class VmPlan:
         else:
             self._work.discard(volume)
             self._changes.append(deletion(f"volume {name.part}"))
+
+
+def _shared_fields(spec: NodeSpec | NicSpec, target: type[DomainSpec | Nic]) -> dict[str, Any]:
+    """A field goes to the module's option of the same name."""
+    return {option.name: getattr(spec, option.name) for option in fields(target) if hasattr(spec, option.name)}

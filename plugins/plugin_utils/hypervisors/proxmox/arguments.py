@@ -12,7 +12,7 @@ from ....module_utils.proxmox import names
 from ....module_utils.proxmox.images import Image
 from ....module_utils.sizes import format_size
 from ...inventory.specs import DiskSpec, HypervisorSpec, NicSpec, NodeSpec
-from ..base import Arguments, Intent, Order
+from ...providers.backend import Arguments, Intent, Order
 from .variables import either
 
 _STATES = {Intent.DELETE: "absent", Intent.RECORD: "present", Intent.STAGE: "staged"}

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ....module_utils.errors import KilnError
-from ...inventory.nodes import nic_variable
 from ...inventory.problems import Problems
-from ...inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec
-from ...planning.provenance import Provenance
-from ..base import Arguments, Backend, FoundVm, Plan, Request, Route, Survey
+from ...inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec, nic_variable
+from ...model.provenance import Provenance
+from ...model.survey import FoundVm, Survey
+from ...providers.backend import Arguments, Backend, Plan, Request, Route
 from .variables import VARIABLES, connection, node_name, owner_tag
 
 DEFAULT_BRIDGE = "vmbr0"

@@ -17,7 +17,7 @@ from ....module_utils.proxmox.wanted import ROOT, Wanted
 from ....module_utils.serialise import without_none
 from ...inventory.problems import Problems
 from ...inventory.specs import NodeSpec
-from ..base import Arguments, Intent, Order, Plan, Request
+from ...providers.backend import Arguments, Intent, Order, Plan, Request
 from .arguments import image_to_stage, seed_arguments, vm_arguments
 from .preflight import FILE_PRIVILEGES, Preflight
 from .variables import connection, either, owner_tag

@@ -3,19 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..inventory.specs import NicSpec, Role
-
-
-@dataclass(frozen=True)
-class Record:
-    """What is true of the whole cluster. Every mark holds a copy, and the highest serial wins."""
-
-    serial: int = 0
-    founded: bool = False
-    facts: Mapping[str, str] = field(default_factory=dict)  # The distribution's own: short, and never a secret.
+from .record import Record
 
 
 @dataclass(frozen=True)

@@ -9,20 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..distributions.base import Distribution
 from ..firstboot.seed import check_first_boot
-from ..hypervisors.base import Backend
-from ..operations.variables import VARIABLES as OPERATION_VARIABLES
-from ..registry import backends, distributions
+from ..inventory.operation_variables import VARIABLES as OPERATION_VARIABLES
+from ..inventory.problems import Problems, suggest
+from ..inventory.specs import ClusterSpec, HypervisorSpec, Inventory, NodeSpec, Role
+from ..inventory.values import Origin
+from ..inventory.variable import Scope, Variable
+from ..inventory.variables import CLUSTER_VARIABLES, NODE_VARIABLES
+from ..providers.backend import Backend
+from ..providers.distribution import Distribution
+from ..providers.registry import backends, distributions
 from .checks import check_addresses, check_cluster, check_uniqueness
 from .nodes import build_node
-from .problems import Problems, suggest
 from .reader import HostReader, defaults
-from .specs import ClusterSpec, HypervisorSpec, Inventory, NodeSpec, Role
 from .spelling import likely_meant
-from .values import Origin
-from .variable import Scope, Variable
-from .variables import CLUSTER_VARIABLES, NODE_VARIABLES
 
 MAX_NODES = 5000
 

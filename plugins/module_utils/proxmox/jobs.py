@@ -39,7 +39,7 @@ class Job:
         return any(change.acts for change in self.changes)
 
 
-class Fleet:
+class Jobs:
     def __init__(
         self,
         directory: Directory,

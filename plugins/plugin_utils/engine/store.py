@@ -8,18 +8,16 @@ from __future__ import annotations
 import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 from ansible import constants
 
-from ..module_utils.atomic import write_atomically
-from ..module_utils.errors import KilnError
-from .hypervisors.base import Arguments, Route
-
-if TYPE_CHECKING:
-    from .inventory.specs import Inventory
-    from .run import Run
+from ...module_utils.atomic import write_atomically
+from ...module_utils.errors import KilnError
+from ..inventory.specs import Inventory
+from ..model.run import Run
+from ..providers.backend import Arguments, Route
 
 
 @dataclass

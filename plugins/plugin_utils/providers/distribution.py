@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..inventory.problems import Problems
 from ..inventory.specs import Inventory, NodeSpec
 from ..inventory.variable import Variable
-
-if TYPE_CHECKING:
-    from ..run import Machine, Run
+from ..model.machine import Machine
+from ..model.run import Run
 
 
 class Distribution:

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 
-from ..module_utils.errors import KilnError
-from .hypervisors.base import Arguments, Route
-from .inventory.specs import HypervisorSpec
-from .registry import backends
-from .run import Run
+from ...module_utils.errors import KilnError
+from ..inventory.specs import HypervisorSpec
+from ..model.run import Run
+from ..planning.planner import Aftermath
+from ..providers.backend import Arguments, Route
+from ..providers.registry import backends
 from .store import RunStore, Work
 
 # Distributions install their libraries for this one, whatever newer Python discovery would prefer.
 _SYSTEM_PYTHON = "/usr/bin/python3"
+
+
+@dataclass
+class Queue:
+    effects: list[Aftermath] = field(default_factory=list)
 
 
 def queue(

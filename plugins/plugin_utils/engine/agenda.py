@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from .run import Run
+from ..model.run import Run
+from ..nodes.doubts import Doubts
+from ..operations.schedule import Schedule, rebuilt_in
 
 
 def agenda_of(run: Run) -> dict[str, Any]:
     machines = run.machines.values()
+    turns = [] if run.check_mode else run.part(Schedule).turns
     return {
         "leads": _leads(run),
         "distribution": run.cluster.distribution,
@@ -19,7 +22,13 @@ def agenda_of(run: Run) -> dict[str, Any]:
         "nodes_are_up": any(machine.running or (machine.leaving and machine.exists) for machine in machines),
         "addresses_wanted": any(machine.running and machine.address is None for machine in machines),
         "consoles_wanted": any(machine.error and machine.console is None for machine in machines),
-        **run.memo.get("agenda", {}),
+        "addresses_doubted": bool(run.part(Doubts).names),
+        "rolls": bool(run.part(Schedule)) and not run.check_mode,
+        "to_stage": rebuilt_in(turns),
+        "turns": [
+            {"title": str(t), "names": list(t.names), "intent": str(t.intent or ""), "boots": t.awaits_boot(run)}
+            for t in turns
+        ],
     }
 
 

@@ -17,7 +17,7 @@ Options = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass
-class Step:
+class ResourcePlan:
     """The plan for one resource. `apply` may add to `values`, which the module returns."""
 
     changes: list[Change] = field(default_factory=list)
@@ -59,7 +59,7 @@ class BatchModule:
 
     def run(
         self,
-        plan: Callable[[dict[str, Any]], Step],
+        plan: Callable[[dict[str, Any]], ResourcePlan],
         *,
         workers: int = 1,
         errors: tuple[type[Exception], ...] = (),
@@ -67,8 +67,8 @@ class BatchModule:
         """Plan and apply each resource, and exit. One failure does not stop the others."""
         expected: tuple[type[Exception], ...] = (KilnError, OSError, *errors)
 
-        def converge(item: dict[str, Any]) -> tuple[Step, str]:
-            step = Step()
+        def converge(item: dict[str, Any]) -> tuple[ResourcePlan, str]:
+            step = ResourcePlan()
             try:
                 planned = plan(item)
                 raise_refusals(planned.changes)
@@ -82,7 +82,7 @@ class BatchModule:
         with ThreadPoolExecutor(workers) as pool:
             self._exit(list(pool.map(converge, self.items)))
 
-    def _exit(self, outcomes: list[tuple[Step, str]]) -> None:
+    def _exit(self, outcomes: list[tuple[ResourcePlan, str]]) -> None:
         named = [(item[self.key], outcomes[index][0]) for index, item in enumerate(self.items)]
         reports = [
             {self.key: name, "changed": step.acts, "changes": [str(change) for change in step.changes], **step.values}

@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from ipaddress import ip_address, ip_interface
 
-from .nodes import nic_variable
-from .problems import Problems, name_some
-from .specs import Inventory, NicSpec, NodeSpec, Role
+from ..inventory.problems import Problems, name_some
+from ..inventory.specs import Inventory, NicSpec, NodeSpec, Role, nic_variable
 
 
 def check_addresses(node: NodeSpec, problems: Problems) -> None:

@@ -42,7 +42,7 @@ class ModuleCaller(ActionBase):
 
 
 def call_main(name: str, arguments: dict[str, Any], *, check_mode: bool, diff: bool) -> dict[str, Any]:
-    main = import_module(f"..modules.{name}", __package__).main
+    main = import_module(f"...modules.{name}", __package__).main
     internal = {"_ansible_check_mode": check_mode, "_ansible_diff": diff, "_ansible_no_log": True}
     with patch_module_args({**arguments, **internal}), redirect_stdout(io.StringIO()) as output, suppress(SystemExit):
         main()

@@ -12,10 +12,10 @@ from ansible.errors import AnsibleError
 
 from ...module_utils.errors import KilnError
 from ...module_utils.serialise import merge
-from ..action import plain
-from .problems import Problems
-from .values import Origin
-from .variable import Variable
+from ..inventory.problems import Problems
+from ..inventory.values import Origin
+from ..inventory.variable import Variable
+from ..output import plain
 
 LAYER = "__"
 

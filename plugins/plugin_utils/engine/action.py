@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import shlex
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from ansible.plugins.action import ActionBase
-from ansible.utils.display import Display
 
-from ..module_utils.errors import KilnError
+from ...module_utils.changes import Change, as_diff
+from ...module_utils.errors import KilnError
+from ..model.run import Run
+from ..output import plain, say
+from ..reporting.failure import Failure
+from ..reporting.sensitive import masker_for
 from .agenda import agenda_of
-from .run import Run
 from .store import RunStore
 
 
@@ -23,6 +26,15 @@ class Outcome:
     changed: bool = False
     diff: list[dict[str, str]] = field(default_factory=list)  # See `changes.as_diff`.
     values: dict[str, Any] = field(default_factory=dict)  # Returned to the playbook, and shown at -v: no secrets.
+
+    @classmethod
+    def of(cls, changes: Mapping[str, Sequence[Change]]) -> Outcome:
+        changed = {name: listed for name, listed in changes.items() if listed}
+        return cls(
+            changed=any(change.acts for listed in changed.values() for change in listed),
+            diff=[as_diff(name, listed) for name, listed in changed.items()],
+            values={"changes": {name: list(map(str, listed)) for name, listed in changed.items()}},
+        )
 
 
 class RunAction(ActionBase):
@@ -59,10 +71,6 @@ class RunAction(ActionBase):
 
     def _note_failure(self, error: str, task_vars: dict[str, Any]) -> str:
         """Keep the error for the report. Gives the line that says how to get that."""
-        # Imported late: only a failed run needs them, and they import this file.
-        from .reporting.failure import Failure
-        from .reporting.sensitive import masker_for
-
         run, inventory = self.store.remains()
         with suppress(OSError):  # A full disk must not hide the error itself.
             self.store.add_error(error)
@@ -75,25 +83,3 @@ class RunAction(ActionBase):
         return (
             f"\nFor a bug report without secrets: {shlex.join(['ansible-playbook', 'kiln.cluster.report', *sources])}"
         )
-
-
-def say(message: str) -> None:
-    """Show progress at once, without waiting for the task to end."""
-    Display().display(message)
-
-
-def warn(message: str) -> None:
-    Display().warning(message)
-
-
-def plain(value: Any) -> Any:
-    """The value without the subclasses in which Ansible wraps it, which serialisers reject."""
-    if isinstance(value, Mapping):
-        return {plain(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if value is None or isinstance(value, bool):
-        return value
-    if isinstance(value, int | float):
-        return int(value) if isinstance(value, int) else float(value)
-    return "".join(str(value))

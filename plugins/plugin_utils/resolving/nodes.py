@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from typing import Any
 
 from ...module_utils.errors import KilnError
 from ...module_utils.images.catalogue import CATALOGUE
-from ..distributions.base import Distribution
-from . import values
-from .problems import suggest
-from .specs import DeviceSpec, DiskSpec, ImageSpec, NicSpec, NodeSpec, Role
-from .variables import NIC_OPTIONS
+from ..inventory import values
+from ..inventory.problems import suggest
+from ..inventory.specs import DeviceSpec, DiskSpec, ImageSpec, NicSpec, NodeSpec, Role
+from ..inventory.variables import NIC_OPTIONS
+from ..providers.distribution import Distribution
 
 DEFAULT_IMAGE = "debian-13"
 FIRST_NIC = "primary"
@@ -33,50 +34,26 @@ def build_node(
         reject("vm_cpu_sockets", f"{settings['vm_cpus']} CPUs do not divide evenly over the sockets; change either")
     if settings["vm_secure_boot"] and settings["vm_firmware"] == "bios":
         reject("vm_secure_boot", "needs UEFI; set vm_firmware: uefi")
-    return NodeSpec(
-        name=name,
-        role=role,
-        hypervisors=hypervisors,
-        state=settings["vm_state"],
-        vm_name=settings["vm_name"] or _from_inventory_name(name, "vm_name", values.identifier, reject),
-        hostname=settings["vm_hostname"] or _from_inventory_name(name, "vm_hostname", values.hostname, reject),
-        vm_id=settings["vm_id"],
-        description=settings["vm_description"],
-        tags=tuple(dict.fromkeys(settings["vm_tags"])),
-        image=image,
-        first_boot=first_boot,
-        cpus=settings["vm_cpus"],
-        cpu_sockets=settings["vm_cpu_sockets"],
-        cpu_type=settings["vm_cpu_type"],
-        memory=settings["vm_memory"],
-        root_disk=DiskSpec("root", settings["vm_disk"], settings["vm_storage"], **settings["vm_disk_options"]),
-        extra_disks=_extra_disks(settings, reject),
-        firmware=settings["vm_firmware"] or ("uefi" if settings["vm_secure_boot"] else "bios"),
-        secure_boot=settings["vm_secure_boot"],
-        tpm=settings["vm_tpm"],
-        display=settings["vm_display"],
-        autostart=settings["vm_autostart"],
-        guest_agent=settings["vm_guest_agent"],
-        devices=_devices(settings["vm_devices"], reject),
-        nics=_nics(settings, reject),
-        user=settings["vm_user"] or ("core" if first_boot == "ignition" else "kiln"),
-        ssh_keys=tuple(dict.fromkeys(settings["vm_ssh_keys"])),
-        password_hash=settings["vm_password_hash"],
-        user_data=settings["vm_user_data"],
-        ignition=settings["vm_ignition"],
-        labels=settings["node_labels"],
-        taints=tuple(dict.fromkeys(settings["node_taints"])),
-        boot_timeout=settings["vm_boot_timeout"],
-        settings=settings,
-        arch=settings["vm_arch"],
-    )
-
-
-def nic_variable(node: NodeSpec, nic: NicSpec, option: str) -> str:
-    """The variable in which the user wrote, or would write, this option of the NIC."""
-    written = node.settings["vm_nics"].get(nic.name)
-    in_short_form = written is None or (option not in written and nic.name == node.nics[0].name)
-    return f"vm_{option}" if in_short_form and f"vm_{option}" in node.settings else f"vm_nics.{nic.name}.{option}"
+    derived = {
+        "vm_name": settings["vm_name"] or _from_inventory_name(name, "vm_name", values.identifier, reject),
+        "hostname": settings["vm_hostname"] or _from_inventory_name(name, "vm_hostname", values.hostname, reject),
+        "vm_id": settings["vm_id"],
+        "tags": tuple(dict.fromkeys(settings["vm_tags"])),
+        "image": image,
+        "first_boot": first_boot,
+        "root_disk": DiskSpec("root", settings["vm_disk"], settings["vm_storage"], **settings["vm_disk_options"]),
+        "extra_disks": _extra_disks(settings, reject),
+        "firmware": settings["vm_firmware"] or ("uefi" if settings["vm_secure_boot"] else "bios"),
+        "devices": _devices(settings["vm_devices"], reject),
+        "nics": _nics(settings, reject),
+        "user": settings["vm_user"] or ("core" if first_boot == "ignition" else "kiln"),
+        "ssh_keys": tuple(dict.fromkeys(settings["vm_ssh_keys"])),
+        "labels": settings["node_labels"],
+        "taints": tuple(dict.fromkeys(settings["node_taints"])),
+    }
+    # Any other field NAME is the variable vm_NAME, as it was parsed.
+    direct = {field.name: settings[f"vm_{field.name}"] for field in fields(NodeSpec) if f"vm_{field.name}" in settings}
+    return NodeSpec(**direct | derived | {"name": name, "role": role, "hypervisors": hypervisors, "settings": settings})
 
 
 def _from_inventory_name(name: str, variable: str, parse: values.Parser[str], reject: Reject) -> str:

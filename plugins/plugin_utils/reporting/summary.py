@@ -5,18 +5,15 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 
-from ..module_utils.changes import Kind
-from .inventory.problems import name_some
-from .nodes.access import has_ssh
-from .run import Machine, Run
-from .state.folder import OVERLAY, SSH_CONFIG
+from ...module_utils.changes import Kind
+from ..inventory.problems import name_some
+from ..model.machine import Machine
+from ..model.run import Run
+from ..nodes.access import has_ssh
+from ..output import table
+from ..state.folder import OVERLAY, SSH_CONFIG
 
 _COMMANDS_SHOWN = 10
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def summarise(run: Run) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..module_utils.errors import KilnError
+from ...module_utils.errors import KilnError
 
 MAX_COUNT = 1000
 _VMIDS = range(100, 1_000_000_000)
@@ -29,14 +29,14 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Pool:
+class NodePool:
     group: str
     parents: Sequence[str]
     variables: Mapping[str, Any]
     members: Sequence[Member]
 
 
-def expand_pools(settings: object) -> list[Pool]:
+def expand_pools(settings: object) -> list[NodePool]:
     """All pools with their members, or one error that lists what is wrong with each."""
     pools, problems = [], []
     for name, pool_settings in _mapping(settings, "pools").items():
@@ -50,7 +50,7 @@ def expand_pools(settings: object) -> list[Pool]:
     return pools
 
 
-def _expand_pool(name: str, given: object) -> Pool:
+def _expand_pool(name: str, given: object) -> NodePool:
     origin = f"pool {name}"
     settings = _mapping(given, origin, _POOL_KEYS)
     group = name.replace("-", "_")
@@ -70,7 +70,7 @@ def _expand_pool(name: str, given: object) -> Pool:
         members += _members(name, None, shared, origin)
         if spread := _names(hypervisors, f"{origin}: hypervisors"):
             variables["vm_hypervisor"] = spread[0] if len(spread) == 1 else spread
-    return Pool(group, [parent for parent in parents if parent != group], variables, members)
+    return NodePool(group, [parent for parent in parents if parent != group], variables, members)
 
 
 def _members(pool: str, hypervisor: str | None, settings: Mapping[str, Any], origin: str) -> Iterator[Member]:

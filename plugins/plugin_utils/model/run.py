@@ -5,67 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
-from ..module_utils.changes import Change, Kind
-from ..module_utils.errors import KilnError
-from .hypervisors.base import FoundVm, Survey
-from .inventory.specs import ClusterSpec, Inventory, NodeSpec, Role
-from .planning.provenance import Built, Record
-from .state.folder import StateFolder
-from .state.secrets import Secrets
+from ...module_utils.errors import KilnError
+from ..inventory.specs import ClusterSpec, Inventory, Role
+from ..state.folder import StateFolder
+from ..state.secrets import Secrets
+from .machine import Machine
+from .record import Record
+from .survey import Survey
 
-
-@dataclass
-class Machine:
-    """One VM of the cluster: wanted, found, or both."""
-
-    name: str
-    role: Role
-    hypervisor: str | None  # None while it may be on a hypervisor that did not answer.
-    spec: NodeSpec | None  # As the inventory has it now, placed and with MACs; None if it left the inventory.
-    found: FoundVm | None  # As of the last survey.
-    built: Built | None = None  # What the guest really has; None only where `hypervisor` is, or it never existed.
-    recorded: Record | None = None  # The record in its mark.
-    selected: bool = True
-    arch: str = "x86_64"
-    running: bool = False  # As of the last applied plan.
-    fresh: bool = False  # This run created or rebuilt it.
-    leaving: bool = False  # `vm_state: absent` or pruned. A member's VM stays until it is ordered deleted.
-    address: str | None = None
-    jump: tuple[str, ...] = ()  # The `ssh` arguments of the host through which it is reached.
-    reached: bool = False  # It answered over SSH in this run.
-    error: str = ""  # Why it did not, or why its API did not: the summary fails with this and its console's tail.
-    console: str | None = None
-    changes: list[Change] = field(default_factory=list)  # Of the VM, as of the last plan that converged it.
-
-    @property
-    def exists(self) -> bool:
-        """Unlike `found`, this follows what the run has created and deleted since the survey."""
-        return self.recorded is not None
-
-    @property
-    def vm_name(self) -> str:
-        return self.found.name if self.found else self.spec.vm_name if self.spec else self.name
-
-    @property
-    def hostname(self) -> str:
-        """Its name in the guest and in Kubernetes."""
-        source = self.built or self.spec
-        return source.hostname if source else self.name
-
-    @property
-    def answers(self) -> bool:
-        """Whether it is meant to answer: it runs, and the inventory lets Kiln wait for it."""
-        return self.running and bool(self.spec and self.spec.boot_timeout)
-
-    @property
-    def awaited(self) -> bool:
-        """Whether this run should wait for it and work on it."""
-        return self.selected and self.answers and not self.leaving
-
-    def pending(self, kind: Kind) -> list[Change]:
-        return [change for change in self.changes if change.kind is kind]
+T = TypeVar("T")
 
 
 @dataclass
@@ -90,7 +40,17 @@ class Run:
     failures: list[str] = field(default_factory=list)  # The summary fails the run with these.
     notes: list[str] = field(default_factory=list)  # The summary prints these,
     commands: list[str] = field(default_factory=list)  # and these, as the commands to try next.
-    memo: dict[str, Any] = field(default_factory=dict)  # What a subject passes between its own tasks, by its name.
+    resolved: dict[str, str] = field(default_factory=dict)  # What unset versions were taken to be, by variable.
+    _parts: dict[type, Any] = field(default_factory=dict, repr=False)
+
+    def part(self, kind: type[T]) -> T:
+        """What one subject passes between its own tasks: a dataclass of its own, made when first asked for."""
+        if kind not in self._parts:
+            self._parts[kind] = kind()
+        return cast(T, self._parts[kind])
+
+    def keep(self, part: object) -> None:
+        self._parts[type(part)] = part
 
     @property
     def cluster(self) -> ClusterSpec:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..inventory import values
-from ..inventory.variable import Scope, Variable
+from . import values
+from .variable import Scope, Variable
 
 _DAY = 86400
 

@@ -1,0 +1,35 @@
+"""What Kiln hands to Ansible: words for the screen, and plain values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ansible.utils.display import Display
+
+
+def say(message: str) -> None:
+    """Show progress at once, without waiting for the task to end."""
+    Display().display(message)
+
+
+def warn(message: str) -> None:
+    Display().warning(message)
+
+
+def plain(value: Any) -> Any:
+    """The value without the subclasses in which Ansible wraps it, which serialisers reject."""
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    return "".join(str(value))
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
