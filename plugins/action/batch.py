@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from ansible.plugins.loader import action_loader
+
 from ..plugin_utils.engine.call import ModuleCaller
+from ..plugin_utils.engine.queue import Work
 from ..plugin_utils.engine.store import RunStore
 from ..plugin_utils.output import plain, warn
-from ..plugin_utils.providers.registry import backends
 
-_OPTIONS = {"module": {"type": "str", "required": True}}
+_OPTIONS = {"module": {"type": "str"}}
 
 
 class ActionModule(ModuleCaller):
@@ -18,15 +20,16 @@ class ActionModule(ModuleCaller):
         self._requires_connection = False
         super().run(tmp, task_vars)
         module = self.validate_argument_spec(_OPTIONS)[1]["module"]
-        item = (task_vars or {})["item"]
-        hypervisor, step = plain(item["hypervisor"]), plain(item["step"])
-        store = RunStore()
-        work = store.work(hypervisor)
+        item, store = plain((task_vars or {})["item"]), RunStore()
+        work = Work.load(store, item["hypervisor"])
+        step = work.next_step
+        if step is None or step != item["step"]:
+            return {"skipped": True, "msg": "the step is not due"}
+        module = module or step.module
         if not work.routes[step].become:
             self._connection.set_become_plugin(None)  # `ansible_become` set for all hosts beats the task's keyword.
         try:
-            arguments = backends()[work.kind].finalise(step, store.batch(hypervisor, step), work.results)
-            result = self._call(module, arguments, _with_python(task_vars or {}, work.pythons[step]))
+            result = self._call(module, work.arguments(store, step), _with_python(task_vars or {}, work.pythons[step]))
         except Exception as error:  # Whatever goes wrong with this hypervisor, the others go on.
             result = {"failed": True, "msg": str(error) or repr(error)}
         work.results[step] = plain(
@@ -34,27 +37,25 @@ class ActionModule(ModuleCaller):
         )
         if result.get("failed") or result.get("unreachable"):
             work.error = _reason(result) or f"{module} failed without saying why"
-            warn(f"{hypervisor}: {work.error}")
-        store.save_work(hypervisor, work)
+            warn(f"{work.hypervisor}: {work.error}")
+        work.save(store)
         outcome = {"changed": bool(result.get("changed")), "warnings": result.get("warnings", [])}
         return {**outcome, "error": work.error} if work.error else outcome
 
     def _call(self, module: str, arguments: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         """Run the module as a task of its own would, through its action plugin if it has one."""
-        loader = self._shared_loader_obj.action_loader
         self._task.diff = False  # The plan has shown it.
-        if not loader.has_plugin(module):
+        if not action_loader.has_plugin(module):
             return self.call_module(module, arguments, task_vars)
         task = self._task.copy()
         task.action, task.args = module, arguments
-        action = loader.get(
+        action = action_loader.get(
             module,
             task=task,
             connection=self._connection,
             play_context=self._play_context,
             loader=self._loader,
             templar=self._templar,
-            shared_loader_obj=self._shared_loader_obj,
         )
         try:
             return dict(action.run(task_vars=task_vars))

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from ..module_utils.changes import Change, as_diff
 from ..module_utils.errors import KilnError
 from ..plugin_utils.distributions.k3s.convergence import Convergence
 from ..plugin_utils.distributions.k3s.founding import found
 from ..plugin_utils.distributions.k3s.steps import K3sSteps
 from ..plugin_utils.engine.action import Outcome, RunAction
 from ..plugin_utils.model.run import Run
-from ..plugin_utils.output import say
 
 
 class ActionModule(RunAction):
@@ -26,9 +24,4 @@ class ActionModule(RunAction):
                 Convergence(steps).converge()
         except KilnError as error:
             run.failures.append(f"k3s: {error}")
-        return self._report({name: changes for name, changes in steps.installer.changes.items() if changes})
-
-    def _report(self, changes: dict[str, list[Change]]) -> Outcome:
-        if changes and not self._task.diff:
-            say("\n".join(f"  {name}: {change}" for name, listed in changes.items() for change in listed))
-        return Outcome(changed=bool(changes), diff=[as_diff(name, listed) for name, listed in changes.items()])
+        return Outcome(any(steps.installer.changes.values()), steps.installer.changes)

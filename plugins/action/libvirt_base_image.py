@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import posixpath
+import shlex
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -18,6 +20,8 @@ _MODULE = "kiln.cluster.libvirt_base_image"
 
 
 class ActionModule(ModuleCaller):
+    _folder: str | None = None
+
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         arguments = plain(self._task.args)
@@ -28,8 +32,6 @@ class ActionModule(ModuleCaller):
             return self.call_module(_MODULE, arguments, task_vars or {})
         except KilnError as error:
             return {"failed": True, "msg": str(error)}
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
 
     @property
     def _is_local(self) -> bool:
@@ -63,13 +65,15 @@ class ActionModule(ModuleCaller):
             digest = resolve_checksum(item["checksum"], file_name(item["src"]))
             item["checksum"] = f"{digest.algorithm}:{digest.value}"
         if _sends_file(item):
-            folder = self._connection._shell.tmpdir or self._make_tmp_path()
+            if self._folder is None:
+                self.cleanup()  # The dry run's folder.
+                self._folder = self._make_tmp_path()
             # Under its own name, by which a checksum list knows it. Two images may share that name.
-            own_folder = self._connection._shell.join_path(folder, item["name"])
-            self._low_level_execute_command(self._connection._shell.join(["mkdir", own_folder]), sudoable=False)
-            remote = self._connection._shell.join_path(own_folder, file_name(item["src"]))
+            own_folder = posixpath.join(self._folder, item["name"])
+            self._low_level_execute_command(shlex.join(["mkdir", own_folder]), sudoable=False)
+            remote = posixpath.join(own_folder, file_name(item["src"]))
             item["src"] = self._transfer_file(item["src"], remote)
-            self._fixup_perms2([folder, own_folder, remote])
+            self._fixup_perms2([self._folder, own_folder, remote])
 
 
 def _sends_file(item: dict[str, Any]) -> bool:

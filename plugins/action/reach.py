@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from ..module_utils.changes import as_diff
 from ..plugin_utils.engine.action import Outcome, RunAction
 from ..plugin_utils.model.run import Run
 from ..plugin_utils.nodes.access import has_ssh, write_access_files
 from ..plugin_utils.nodes.reach import reach
-from ..plugin_utils.output import say
 
 
 class ActionModule(RunAction):
@@ -26,8 +24,4 @@ class ActionModule(RunAction):
         named = [machine for machine in run.machines.values() if machine.name in names and machine.answers]
         machines = list(filter(has_ssh, named if names else (m for m in run.machines.values() if m.awaited)))
         changes = reach(run, machines, wait=wait and not run.check_mode, apply=wait and run.may_change)
-        changes = changes if wait else {}
-        if changes and not self._task.diff:
-            say("\n".join(f"  {name}: {change}" for name, listed in changes.items() for change in listed))
-        diff = [as_diff(name, listed) for name, listed in changes.items()]
-        return Outcome(changed=files_changed or bool(changes), diff=diff)
+        return Outcome(files_changed or (wait and bool(changes)), changes if wait else {})

@@ -6,10 +6,13 @@ from typing import Any, ClassVar
 
 from ..plugin_utils.engine.action import Outcome, RunAction
 from ..plugin_utils.engine.queue import queue
+from ..plugin_utils.inventory.specs import HypervisorSpec
 from ..plugin_utils.model.run import Run
 from ..plugin_utils.nodes.guests import address_batches, console_batches
 from ..plugin_utils.planning.identity import owner_of
+from ..plugin_utils.providers.backend import Batches
 from ..plugin_utils.providers.registry import backends
+from ..plugin_utils.providers.table import Phase
 
 
 class ActionModule(RunAction):
@@ -24,9 +27,12 @@ class ActionModule(RunAction):
         elif options["of"] == "consoles":
             batches = console_batches(run)
         else:
-            batches = {
-                name: backends()[hypervisor.kind].survey_batches(run.inventory, owner_of(run), hypervisor)
-                for name, hypervisor in run.inventory.hypervisors.items()
-            }
-        queue(self.store, run, batches, may_change=run.may_change and run.operation != "destroy")
+            batches = {name: _survey(run, hypervisor) for name, hypervisor in run.inventory.hypervisors.items()}
+        queue(self.store, run, batches)
         return Outcome()
+
+
+def _survey(run: Run, hypervisor: HypervisorSpec) -> Batches:
+    batches = backends()[hypervisor.kind].survey_batches(run.inventory, owner_of(run), hypervisor)
+    may_set_up = run.may_change and run.operation != "destroy"
+    return {step: batch for step, batch in batches.items() if may_set_up or step.phase is not Phase.SETUP}

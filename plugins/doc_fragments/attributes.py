@@ -15,6 +15,8 @@ attributes:
 
     ACTION = """
 options: {}
+notes:
+  - This is an internal step of Kiln's own roles. Use the roles.
 attributes:
   action:
     description: Runs on the controller, as a step of Kiln's own roles.

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 name: agenda
-short_description: Tell Kiln's playbooks what the run needs next
+short_description: Internal. Tell Kiln's playbooks what the run needs next
 description:
   - Gives one plain fact about the current run, such as V(leads), V(distribution) or V(record_is_stale).
   - Kiln's playbooks and roles use it to choose their next step.
@@ -32,11 +32,11 @@ from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
+from ..plugin_utils.engine.agenda import Agenda
 from ..plugin_utils.engine.store import RunStore
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[Any]:
-        # A play's hosts may not be empty, even for --syntax-check.
-        fact = (RunStore().agenda() or {"leads": ["all"]}).get(terms[0], [])
-        return fact if isinstance(fact, list) else [fact]
+        fact = getattr(Agenda.load(RunStore()), terms[0], None)
+        return fact if isinstance(fact, list) else [] if fact is None else [fact]

@@ -5,22 +5,21 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 name: work
-short_description: List the hypervisors that have a step due
+short_description: Internal. List the steps that are due on hypervisors
 description:
-  - Gives one item for each hypervisor that the current host leads, and for which the plan has a batch for the step.
-  - A task loops over the items and passes each to M(kiln.cluster.batch).
+  - Gives one item for each planned step of a phase, on each hypervisor that the current host leads.
+  - Kiln's own roles loop over the items and pass each to M(kiln.cluster.batch).
 author: The Kiln maintainers (!UNKNOWN)
 options:
   _terms:
-    description: The kind of hypervisor, then the step.
+    description: The kind of hypervisor, then a phase or a single step.
     required: true
 """
 
 EXAMPLES = """
-- name: Create and grow disks
+- name: Stage base images
   kiln.cluster.batch:
-    module: kiln.cluster.libvirt_overlay_volume
-  loop: "{{ query('kiln.cluster.work', 'libvirt', 'disks') }}"
+  loop: "{{ query('kiln.cluster.work', 'libvirt', 'images') }}"
   delegate_to: "{{ item.target }}"
 """
 
@@ -35,26 +34,32 @@ from collections.abc import Iterable, Sequence
 from itertools import cycle
 from typing import Any
 
+from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
+from ..plugin_utils.engine.agenda import Agenda
+from ..plugin_utils.engine.queue import Work
 from ..plugin_utils.engine.store import RunStore
 from ..plugin_utils.providers.registry import backends
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any], **kwargs: Any) -> list[dict[str, Any]]:
-        kind, step = terms
+        kind, part = terms
         store = RunStore()
-        busy = store.agenda().get("busy", {})
+        busy = Agenda.load(store).busy
+        steps = [step for step in backends()[kind].steps if part in (step.phase, step)]
+        if not steps:
+            raise AnsibleError(f"{kind} has no phase or step named {part}")
         items = []
         for name, lead in _leads(busy, list(variables["ansible_play_batch"])).items():
-            if lead != variables["inventory_hostname"] or busy[name] != kind:
-                continue
-            work = store.work(name)
-            if step in work.routes and not work.error and backends()[kind].is_due(step, work.results):
-                route = work.routes[step]
-                target = "localhost" if route.on_controller else name
-                items.append({"hypervisor": name, "step": step, "target": target, "become": route.become})
+            work = Work.load(store, name) if (lead, busy[name]) == (variables["inventory_hostname"], kind) else None
+            # No step runs before the earlier ones have results. Whether the later ones are due shows only then.
+            if work and work.next_step in steps:
+                for step in filter(work.routes.__contains__, steps[steps.index(work.next_step) :]):
+                    route = work.routes[step]
+                    target = "localhost" if route.on_controller else name
+                    items.append({"hypervisor": name, "step": str(step), "target": target, "become": route.become})
         return items
 
 

@@ -1,24 +1,25 @@
-"""The frame of a module that takes one resource or a list of them."""
+"""The frame of Kiln's modules, most of which take one resource or a list of them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from .changes import Change, as_diff, raise_refusals
 from .errors import KilnError
 
 Options = Mapping[str, Mapping[str, Any]]
+Result = dict[str, Any]
 
 
 @dataclass
 class ResourcePlan:
-    """The plan for one resource. `apply` may add to `values`, which the module returns."""
+    """`apply` may add to `values`, which the module returns."""
 
     changes: list[Change] = field(default_factory=list)
     apply: Callable[[], object] = lambda: None
@@ -29,71 +30,92 @@ class ResourcePlan:
         return any(change.acts for change in self.changes)
 
 
-class BatchModule:
-    """Accepts the `resource` options either directly or as the items of the list `plural`."""
+@dataclass
+class Call:
+    """What a module's logic is given."""
 
-    def __init__(self, *, plural: str, resource: Options, shared: Options, key: str = "name") -> None:
-        self.plural = plural
-        self.key = key
-        listed = {**resource, key: {**resource[key], "required": True}}
-        self.ansible = AnsibleModule(
-            argument_spec={**shared, **resource, plural: {"type": "list", "elements": "dict", "options": listed}},
-            required_one_of=[(key, plural)],
-            mutually_exclusive=[(name, plural) for name in resource],
-            supports_check_mode=True,
-        )
-        self.params: dict[str, Any] = self.ansible.params
-        self.check_mode: bool = self.ansible.check_mode
-        self.single = self.params[plural] is None
-        self.items: list[dict[str, Any]] = (
-            [{name: self.params[name] for name in resource}] if self.single else self.params[plural]
-        )
+    module: Module
+    params: dict[str, Any]
+    check_mode: bool
+    diff: bool
+    warn: Callable[[str], None]
 
-    @contextmanager
-    def reporting(self) -> Iterator[None]:
-        """Turn a KilnError into the module's failure."""
-        try:
-            yield
-        except KilnError as error:
-            self.ansible.fail_json(msg=str(error), invocation={})
+    @property
+    def items(self) -> list[dict[str, Any]]:
+        listed: list[dict[str, Any]] | None = self.params[self.module.plural]
+        return [{name: self.params[name] for name in self.module.resource}] if listed is None else listed
 
-    def run(
-        self,
-        plan: Callable[[dict[str, Any]], ResourcePlan],
-        *,
-        workers: int = 1,
-        errors: tuple[type[Exception], ...] = (),
-    ) -> None:
-        """Plan and apply each resource, and exit. One failure does not stop the others."""
+    def converge(
+        self, plan: Callable[[dict[str, Any]], ResourcePlan], workers: int = 1, errors: tuple[type[Exception], ...] = ()
+    ) -> Result:
+        """Plan and apply each resource. One failure does not stop the others."""
         expected: tuple[type[Exception], ...] = (KilnError, OSError, *errors)
+        key, plural = self.module.key, self.module.plural
 
-        def converge(item: dict[str, Any]) -> tuple[ResourcePlan, str]:
-            step = ResourcePlan()
+        def attempt(item: dict[str, Any]) -> tuple[str, ResourcePlan, str]:
+            accepted = ResourcePlan()
             try:
                 planned = plan(item)
                 raise_refusals(planned.changes)
-                step = planned
-                if step.acts and not self.check_mode:
-                    step.apply()
+                accepted = planned
+                if accepted.acts and not self.check_mode:
+                    accepted.apply()
             except expected as error:
-                return step, f"{item[self.key]}: {error}"
-            return step, ""
+                return item[key], accepted, f"{item[key]}: {error}"
+            return item[key], accepted, ""
 
         with ThreadPoolExecutor(workers) as pool:
-            self._exit(list(pool.map(converge, self.items)))
-
-    def _exit(self, outcomes: list[tuple[ResourcePlan, str]]) -> None:
-        named = [(item[self.key], outcomes[index][0]) for index, item in enumerate(self.items)]
+            outcomes = list(pool.map(attempt, self.items))
         reports = [
-            {self.key: name, "changed": step.acts, "changes": [str(change) for change in step.changes], **step.values}
-            for name, step in named
+            {key: name, "changed": done.acts, "changes": [str(change) for change in done.changes], **done.values}
+            for name, done, _ in outcomes
         ]
-        result = reports[0] if self.single else {self.plural: reports, "changed": any(r["changed"] for r in reports)}
-        if self.ansible._diff:
-            result["diff"] = [as_diff(str(name), step.changes) for name, step in named if step.changes]
-        if not self.single:
-            result["invocation"] = {}  # Masking every secret in every item's echo takes quadratic time.
-        failures = [failure for _, failure in outcomes if failure]
-        if failures:
-            self.ansible.fail_json(msg="\n".join(failures), **result)
-        self.ansible.exit_json(**result)
+        # Masking every secret in the echo of every item would take quadratic time.
+        listed = {plural: reports, "changed": any(report["changed"] for report in reports), "invocation": {}}
+        result: Result = reports[0] if self.params[plural] is None else listed
+        if self.diff:
+            result["diff"] = [as_diff(str(name), done.changes) for name, done, _ in outcomes if done.changes]
+        failures = [failure for _, _, failure in outcomes if failure]
+        return {**result, "failed": True, "msg": "\n".join(failures)} if failures else result
+
+
+@dataclass(frozen=True)
+class Module:
+    """It takes the `resource` options, if it has any, either directly or as the items of the list `plural`."""
+
+    logic: Callable[[Call], Result]
+    options: Options
+    resource: Options = field(default_factory=dict)
+    plural: str = ""
+    key: str = "name"
+
+    def main(self) -> None:
+        ansible = AnsibleModule(**self._rules(), supports_check_mode=True)
+        result = self._answer(Call(self, ansible.params, ansible.check_mode, ansible._diff, ansible.warn))
+        (ansible.fail_json if result.pop("failed", False) else ansible.exit_json)(**result)
+
+    def call(self, arguments: Mapping[str, Any], *, check_mode: bool, diff: bool) -> Result:
+        """The same, within this process."""
+        checked = ArgumentSpecValidator(**self._rules()).validate(dict(arguments))
+        if checked.error_messages:
+            return {"failed": True, "msg": "; ".join(checked.error_messages)}
+        warnings: list[str] = []
+        result = self._answer(Call(self, checked.validated_parameters, check_mode, diff, warnings.append))
+        return {**result, "warnings": warnings} if warnings else result
+
+    def _answer(self, call: Call) -> Result:
+        try:
+            return {"changed": False, **self.logic(call)}
+        except KilnError as error:
+            return {"failed": True, "msg": str(error), "invocation": {}}
+
+    def _rules(self) -> dict[str, Any]:
+        if not self.resource:
+            return {"argument_spec": dict(self.options)}
+        item = {**self.resource, self.key: {**self.resource[self.key], "required": True}}
+        listing = {"type": "list", "elements": "dict", "options": item}
+        return {
+            "argument_spec": {**self.options, **self.resource, self.plural: listing},
+            "required_one_of": [(self.key, self.plural)],
+            "mutually_exclusive": [(name, self.plural) for name in self.resource],
+        }

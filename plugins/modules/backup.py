@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: backup
-short_description: Fetch an etcd snapshot, with the secrets that restoring it needs
+short_description: Internal. Fetch an etcd snapshot, with the secrets that restoring it needs
 description:
   - Takes a snapshot on a healthy server, verifies it, and writes one archive into the state folder's C(backups).
   - A step of the role C(kiln.cluster.backup).

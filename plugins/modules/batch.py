@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: batch
-short_description: Send a planned batch to a module
+short_description: Internal. Send a planned batch to a module
 description:
   - Calls a module with the arguments that the plan holds for one item of P(kiln.cluster.work#lookup), so that secrets
     pass through no template and no log.
@@ -16,16 +16,14 @@ extends_documentation_fragment:
   - kiln.cluster.attributes.action
 options:
   module:
-    description: The module's full name.
+    description: The module's full name. The default is the step's own.
     type: str
-    required: true
 """
 
 EXAMPLES = """
-- name: Create and grow disks
+- name: Stage base images
   kiln.cluster.batch:
-    module: kiln.cluster.libvirt_overlay_volume
-  loop: "{{ query('kiln.cluster.work', 'libvirt', 'disks') }}"
+  loop: "{{ query('kiln.cluster.work', 'libvirt', 'images') }}"
   delegate_to: "{{ item.target }}"
 """
 

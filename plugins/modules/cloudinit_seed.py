@@ -104,10 +104,11 @@ from typing import Any
 
 from ansible.module_utils.basic import missing_required_lib
 
+from ..module_utils.errors import KilnError
 from ..module_utils.firstboot.iso import HAS_PYCDLIB, build_iso, read_iso
 from ..module_utils.firstboot.seed_file import plan_seed_file, seed_files
-from ..module_utils.frame import BatchModule, Options, ResourcePlan
-from ..module_utils.libvirt.connection import URI_OPTION, connect, libvirt
+from ..module_utils.frame import Call, Module, Options, ResourcePlan, Result
+from ..module_utils.libvirt.connection import URI_OPTION, connect, libvirt_errors
 from ..module_utils.libvirt.file_volumes import plan_file_volume
 from ..module_utils.libvirt.storage import Storage
 
@@ -122,11 +123,10 @@ SEED: Options = {
 }
 
 
-def main() -> None:
-    module = BatchModule(plural="seeds", resource=SEED, shared=URI_OPTION)
+def logic(call: Call) -> Result:
     if not HAS_PYCDLIB:
-        module.ansible.fail_json(msg=missing_required_lib("pycdlib"))
-    storage = cache(lambda: Storage(connect(module.params["uri"]), check_mode=module.check_mode))
+        raise KilnError(missing_required_lib("pycdlib"))
+    storage = cache(lambda: Storage(connect(call.params["uri"]), check_mode=call.check_mode))
 
     def plan(item: dict[str, Any]) -> ResourcePlan:
         name, pool = item["name"], item["pool"]
@@ -137,8 +137,10 @@ def main() -> None:
             return storage().plan_deletion(pool, name, "fail")
         return plan_file_volume(storage(), pool, name, lambda iso: read_iso(iso) == files, lambda: build_iso(files))
 
-    module.run(plan, workers=2, errors=(libvirt.libvirtError,) if libvirt else ())
+    return call.converge(plan, workers=2, errors=libvirt_errors())
 
+
+MODULE = Module(logic, URI_OPTION, SEED, "seeds")
 
 if __name__ == "__main__":
-    main()
+    MODULE.main()

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: diagnose
-short_description: Ask the nodes for their versions and logs
+short_description: Internal. Ask the nodes for their versions and logs
 description:
   - Keeps the answers for M(kiln.cluster.report), shows none of them, and changes nothing.
   - A step of the role C(kiln.cluster.report).

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: k3s
-short_description: Found a k3s cluster, or converge its nodes
+short_description: Internal. Found a k3s cluster, or converge its nodes
 description:
   - Works on all selected nodes at once, from the controller, over SSH. Nodes need no Python.
   - A step of the role C(kiln.cluster.k3s). Its input is the inventory's C(k3s_*) variables.

@@ -106,12 +106,10 @@ images:
 """
 
 import os
-from collections.abc import Callable
-from typing import Any
 
-from ..module_utils.frame import BatchModule, Options, ResourcePlan
+from ..module_utils.frame import Call, Module, Options, Result
 from ..module_utils.libvirt.base_images import plan_base_image
-from ..module_utils.libvirt.connection import IN_USE_OPTION, OWNER_OPTION, URI_OPTION, run_batch
+from ..module_utils.libvirt.connection import IN_USE_OPTION, OWNER_OPTION, URI_OPTION, connect, libvirt_errors
 from ..module_utils.libvirt.storage import Storage
 
 IMAGE: Options = {
@@ -131,18 +129,16 @@ PROXY: Options = {
 SHARED: Options = {**URI_OPTION, **OWNER_OPTION, **IN_USE_OPTION, "proxy": {"type": "dict", "options": PROXY}}
 
 
-def main() -> None:
-    module = BatchModule(plural="images", resource=IMAGE, shared=SHARED)
+def logic(call: Call) -> Result:
     for option, variable in (("http", "http_proxy"), ("https", "https_proxy"), ("exceptions", "no_proxy")):
-        if value := (module.params["proxy"] or {}).get(option):
+        if value := (call.params["proxy"] or {}).get(option):
             os.environ[variable] = value
+    storage = Storage(connect(call.params["uri"]), check_mode=call.check_mode)
+    owner, in_use = call.params["owner"], call.params["in_use"]
+    return call.converge(lambda item: plan_base_image(storage, item, owner, in_use), errors=libvirt_errors())
 
-    def planner(connection: Any) -> Callable[[dict[str, Any]], ResourcePlan]:
-        storage = Storage(connection, check_mode=module.check_mode)
-        return lambda item: plan_base_image(storage, item, module.params["owner"], module.params["in_use"])
 
-    run_batch(module, planner)
-
+MODULE = Module(logic, SHARED, IMAGE, "images")
 
 if __name__ == "__main__":
-    main()
+    MODULE.main()

@@ -179,11 +179,9 @@ domains:
   elements: dict
 """
 
-from collections.abc import Callable
-from typing import Any
 
-from ..module_utils.frame import BatchModule, Options, ResourcePlan
-from ..module_utils.libvirt.connection import OWNER_OPTION, URI_OPTION, run_batch
+from ..module_utils.frame import Call, Module, Options, Result
+from ..module_utils.libvirt.connection import OWNER_OPTION, URI_OPTION, connect, libvirt_errors
 from ..module_utils.libvirt.domains import Domains
 from ..module_utils.libvirt.host import read_host
 
@@ -235,16 +233,14 @@ DOMAIN: Options = {
 SHARED: Options = {**URI_OPTION, **OWNER_OPTION, "shutdown_timeout": {"type": "int", "default": 120}}
 
 
-def main() -> None:
-    module = BatchModule(plural="domains", resource=DOMAIN, shared=SHARED)
-    params = module.params
+def logic(call: Call) -> Result:
+    uri, owner, timeout = (call.params[name] for name in ("uri", "owner", "shutdown_timeout"))
+    connection = connect(uri)
+    domains = Domains(connection, read_host(connection, uri), owner, timeout, call.warn)
+    return call.converge(domains.plan, workers=16, errors=libvirt_errors())
 
-    def planner(connection: Any) -> Callable[[dict[str, Any]], ResourcePlan]:
-        host = read_host(connection, params["uri"])
-        return Domains(connection, host, params["owner"], params["shutdown_timeout"], module.ansible.warn).plan
 
-    run_batch(module, planner, workers=16)
-
+MODULE = Module(logic, SHARED, DOMAIN, "domains")
 
 if __name__ == "__main__":
-    main()
+    MODULE.main()

@@ -61,11 +61,10 @@ volumes:
   elements: dict
 """
 
-from collections.abc import Callable
 from typing import Any
 
-from ..module_utils.frame import BatchModule, Options, ResourcePlan
-from ..module_utils.libvirt.connection import URI_OPTION, run_batch
+from ..module_utils.frame import Call, Module, Options, ResourcePlan, Result
+from ..module_utils.libvirt.connection import URI_OPTION, connect, libvirt_errors
 from ..module_utils.libvirt.file_volumes import plan_file_volume
 from ..module_utils.libvirt.storage import Storage
 
@@ -76,20 +75,17 @@ VOLUME: Options = {
 }
 
 
-def main() -> None:
-    module = BatchModule(plural="volumes", resource=VOLUME, shared=URI_OPTION)
+def logic(call: Call) -> Result:
+    storage = Storage(connect(call.params["uri"]), check_mode=call.check_mode)
 
-    def planner(connection: Any) -> Callable[[dict[str, Any]], ResourcePlan]:
-        storage = Storage(connection, check_mode=module.check_mode)
+    def plan(item: dict[str, Any]) -> ResourcePlan:
+        content = (item["content"] or "").encode()
+        return plan_file_volume(storage, item["pool"], item["name"], content.__eq__, lambda: content)
 
-        def plan(item: dict[str, Any]) -> ResourcePlan:
-            content = (item["content"] or "").encode()
-            return plan_file_volume(storage, item["pool"], item["name"], content.__eq__, lambda: content)
+    return call.converge(plan, errors=libvirt_errors())
 
-        return plan
 
-    run_batch(module, planner)
-
+MODULE = Module(logic, URI_OPTION, VOLUME, "volumes")
 
 if __name__ == "__main__":
-    main()
+    MODULE.main()

@@ -47,10 +47,8 @@ guests:
   type: dict
 """
 
-from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.errors import KilnError
-from ..module_utils.frame import Options
+from ..module_utils.frame import Call, Module, Options, Result
 from ..module_utils.libvirt.connection import URI_OPTION, connect
 from ..module_utils.libvirt.guests import read_guests
 
@@ -63,17 +61,12 @@ OPTIONS: Options = {
 }
 
 
-def main() -> None:
-    module = AnsibleModule(OPTIONS, supports_check_mode=True)
-    params = module.params
-    try:
-        guests = read_guests(
-            connect(params["uri"]), params["uri"], params["guests"], wait=params["wait"], console=params["console"]
-        )
-    except KilnError as error:
-        module.fail_json(msg=str(error))
-    module.exit_json(guests=guests)
+def logic(call: Call) -> Result:
+    uri, guests, wait, console = (call.params[name] for name in ("uri", "guests", "wait", "console"))
+    return {"guests": read_guests(connect(uri), uri, guests, wait=wait, console=console)}
 
+
+MODULE = Module(logic, OPTIONS)
 
 if __name__ == "__main__":
-    main()
+    MODULE.main()

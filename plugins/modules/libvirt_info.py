@@ -90,17 +90,17 @@ domains:
   type: list
 """
 
-from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.frame import Call, Module, Result
 from ..module_utils.libvirt.connection import URI_OPTION
 from ..module_utils.libvirt.survey import survey
 
 
-def main() -> None:
-    options = {**URI_OPTION, "refresh": {"type": "list", "elements": "str", "default": []}}
-    module = AnsibleModule(options, supports_check_mode=True)
-    module.exit_json(**survey(module.params["uri"], module.params["refresh"]))
+def logic(call: Call) -> Result:
+    return survey(call.params["uri"], call.params["refresh"])
 
+
+MODULE = Module(logic, {**URI_OPTION, "refresh": {"type": "list", "elements": "str", "default": []}})
 
 if __name__ == "__main__":
-    main()
+    MODULE.main()

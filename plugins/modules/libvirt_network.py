@@ -107,8 +107,8 @@ networks:
 
 from functools import partial
 
-from ..module_utils.frame import BatchModule, Options
-from ..module_utils.libvirt.connection import IN_USE_OPTION, OWNER_OPTION, URI_OPTION, run_batch
+from ..module_utils.frame import Call, Module, Options, Result
+from ..module_utils.libvirt.connection import IN_USE_OPTION, OWNER_OPTION, URI_OPTION, connect, libvirt_errors
 from ..module_utils.libvirt.networks import plan_network
 
 HOST: Options = {"ip": {"type": "str", "required": True}, "name": {"type": "str"}, "mac": {"type": "str"}}
@@ -125,11 +125,12 @@ NETWORK: Options = {
 }
 
 
-def main() -> None:
-    module = BatchModule(plural="networks", resource=NETWORK, shared={**URI_OPTION, **OWNER_OPTION, **IN_USE_OPTION})
-    uri, owner, in_use = (module.params[name] for name in ("uri", "owner", "in_use"))
-    run_batch(module, lambda connection: partial(plan_network, connection, uri, owner, in_use, module.ansible.warn))
+def logic(call: Call) -> Result:
+    uri, owner, in_use = (call.params[name] for name in ("uri", "owner", "in_use"))
+    return call.converge(partial(plan_network, connect(uri), uri, owner, in_use, call.warn), errors=libvirt_errors())
 
+
+MODULE = Module(logic, {**URI_OPTION, **OWNER_OPTION, **IN_USE_OPTION}, NETWORK, "networks")
 
 if __name__ == "__main__":
-    main()
+    MODULE.main()

@@ -86,8 +86,8 @@ volumes:
   elements: dict
 """
 
-from ..module_utils.frame import BatchModule, Options
-from ..module_utils.libvirt.connection import IN_USE_OPTION, URI_OPTION, run_batch
+from ..module_utils.frame import Call, Module, Options, Result
+from ..module_utils.libvirt.connection import IN_USE_OPTION, URI_OPTION, connect, libvirt_errors
 from ..module_utils.libvirt.overlays import Overlays
 from ..module_utils.libvirt.storage import Storage
 
@@ -101,13 +101,12 @@ VOLUME: Options = {
 }
 
 
-def main() -> None:
-    module = BatchModule(plural="volumes", resource=VOLUME, shared={**URI_OPTION, **IN_USE_OPTION})
-    in_use = module.params["in_use"]
-    run_batch(
-        module, lambda connection: Overlays(Storage(connection, check_mode=module.check_mode), in_use).plan, workers=4
-    )
+def logic(call: Call) -> Result:
+    overlays = Overlays(Storage(connect(call.params["uri"]), check_mode=call.check_mode), call.params["in_use"])
+    return call.converge(overlays.plan, workers=4, errors=libvirt_errors())
 
+
+MODULE = Module(logic, {**URI_OPTION, **IN_USE_OPTION}, VOLUME, "volumes")
 
 if __name__ == "__main__":
-    main()
+    MODULE.main()

@@ -67,8 +67,8 @@ pools:
   elements: dict
 """
 
-from ..module_utils.frame import BatchModule, Options
-from ..module_utils.libvirt.connection import IN_USE_OPTION, OWNER_OPTION, URI_OPTION, run_batch
+from ..module_utils.frame import Call, Module, Options, Result
+from ..module_utils.libvirt.connection import IN_USE_OPTION, OWNER_OPTION, URI_OPTION, connect, libvirt_errors
 from ..module_utils.libvirt.pools import plan_pool
 
 POOL: Options = {
@@ -78,11 +78,12 @@ POOL: Options = {
 }
 
 
-def main() -> None:
-    module = BatchModule(plural="pools", resource=POOL, shared={**URI_OPTION, **OWNER_OPTION, **IN_USE_OPTION})
-    owner, in_use = module.params["owner"], module.params["in_use"]
-    run_batch(module, lambda connection: lambda item: plan_pool(connection, item, owner, in_use))
+def logic(call: Call) -> Result:
+    connection, owner, in_use = connect(call.params["uri"]), call.params["owner"], call.params["in_use"]
+    return call.converge(lambda item: plan_pool(connection, item, owner, in_use), errors=libvirt_errors())
 
+
+MODULE = Module(logic, {**URI_OPTION, **OWNER_OPTION, **IN_USE_OPTION}, POOL, "pools")
 
 if __name__ == "__main__":
-    main()
+    MODULE.main()

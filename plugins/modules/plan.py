@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: plan
-short_description: Plan the changes to a cluster's VMs
+short_description: Internal. Plan the changes to a cluster's VMs
 description:
   - Places the nodes, compares the surveys with the inventory, writes new secrets, and queues the batches.
   - A refused change stops the run before anything has changed.

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: preflight
-short_description: Resolve and check a Kiln inventory
+short_description: Internal. Resolve and check a Kiln inventory
 description:
   - Turns the inventory into specs, reports all its mistakes together, reads the secrets and locks the state folder.
 author: The Kiln maintainers (!UNKNOWN)

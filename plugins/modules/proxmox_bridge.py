@@ -99,23 +99,21 @@ interfaces:
   elements: dict
 """
 
-from ..module_utils.frame import BatchModule, ResourcePlan
+from ..module_utils.frame import Call, Module, ResourcePlan, Result
 from ..module_utils.proxmox import bridges
 from ..module_utils.proxmox.api import NODE_OPTIONS, Api
 from ..module_utils.proxmox.directory import Directory
 from ..module_utils.proxmox.interfaces import INTERFACE_OPTIONS
 
 
-def main() -> None:
-    module = BatchModule(plural="interfaces", resource=INTERFACE_OPTIONS, shared=NODE_OPTIONS)
-    node, owner = module.params["node"], module.params["owner"]
-    with module.reporting():
-        edits = bridges.converge(
-            Directory(Api(module.params, warn=module.ansible.warn)), node, owner, module.items, module.check_mode
-        )
+def logic(call: Call) -> Result:
+    directory = Directory(Api(call.params, warn=call.warn))
+    edits = bridges.converge(directory, call.params["node"], call.params["owner"], call.items, call.check_mode)
     changes = {edit.name: edit.changes for edit in edits}
-    module.run(lambda item: ResourcePlan(changes[item["name"]]))
+    return call.converge(lambda item: ResourcePlan(changes[item["name"]]))
 
+
+MODULE = Module(logic, NODE_OPTIONS, INTERFACE_OPTIONS, "interfaces")
 
 if __name__ == "__main__":
-    main()
+    MODULE.main()

@@ -56,29 +56,25 @@ guests:
   type: dict
 """
 
-from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.errors import KilnError
+from ..module_utils.frame import Call, Module, Options, Result
 from ..module_utils.proxmox.api import CONNECTION_OPTIONS, OWNER_OPTION, Api
 from ..module_utils.proxmox.directory import Directory
 from ..module_utils.proxmox.guests import wait_for_addresses
 
+VM: Options = {"name": {"type": "str", "required": True}, "mac": {"type": "str"}}
+OPTIONS: Options = {
+    "vms": {"type": "list", "elements": "dict", "required": True, "options": VM},
+    "wait": {"type": "int", "default": 0},
+}
 
-def main() -> None:
-    vm = {"name": {"type": "str", "required": True}, "mac": {"type": "str"}}
-    options = {
-        "vms": {"type": "list", "elements": "dict", "required": True, "options": vm},
-        "wait": {"type": "int", "default": 0},
-    }
-    module = AnsibleModule({**CONNECTION_OPTIONS, **OWNER_OPTION, **options}, supports_check_mode=True)
-    params = module.params
-    try:
-        macs = {each["name"]: each["mac"] for each in params["vms"]}
-        guests = wait_for_addresses(Directory(Api(params)), params["owner"], macs, params["wait"])
-        module.exit_json(changed=False, guests=guests)
-    except KilnError as error:
-        module.fail_json(msg=str(error))
 
+def logic(call: Call) -> Result:
+    macs = {each["name"]: each["mac"] for each in call.params["vms"]}
+    return {"guests": wait_for_addresses(Directory(Api(call.params)), call.params["owner"], macs, call.params["wait"])}
+
+
+MODULE = Module(logic, {**CONNECTION_OPTIONS, **OWNER_OPTION, **OPTIONS})
 
 if __name__ == "__main__":
-    main()
+    MODULE.main()

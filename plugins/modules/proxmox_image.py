@@ -101,19 +101,18 @@ images:
   elements: dict
 """
 
-from ..module_utils.frame import BatchModule
+from ..module_utils.frame import Call, Module, Result
 from ..module_utils.proxmox.api import NODE_OPTIONS, Api
 from ..module_utils.proxmox.directory import Directory
 from ..module_utils.proxmox.images import IMAGE_OPTIONS, Stager
 
 
-def main() -> None:
-    module = BatchModule(plural="images", resource=IMAGE_OPTIONS, shared=NODE_OPTIONS)
-    with module.reporting():
-        directory = Directory(Api(module.params, warn=module.ansible.warn))
-    node, owner = module.params["node"], module.params["owner"]
-    module.run(lambda item: Stager(directory, item["on_node"] or node, owner).plan(item), workers=2)
+def logic(call: Call) -> Result:
+    directory, node, owner = Directory(Api(call.params, warn=call.warn)), call.params["node"], call.params["owner"]
+    return call.converge(lambda item: Stager(directory, item["on_node"] or node, owner).plan(item), workers=2)
 
+
+MODULE = Module(logic, NODE_OPTIONS, IMAGE_OPTIONS, "images")
 
 if __name__ == "__main__":
-    main()
+    MODULE.main()

@@ -110,28 +110,26 @@ version:
   type: str
 """
 
-from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.errors import KilnError
+from ..module_utils.frame import Call, Module, Options, Result
 from ..module_utils.proxmox.api import CONNECTION_OPTIONS, Api
 from ..module_utils.proxmox.directory import Directory
 from ..module_utils.proxmox.survey import survey
 
+NAMES = {"type": "list", "elements": "str", "default": []}
+OPTIONS: Options = {
+    "node": {"type": "str", "required": True},
+    "tag": {"type": "str"},
+    "owner": {"type": "str"},
+    **dict.fromkeys(("other_nodes", "names", "templates", "storages"), NAMES),
+}
 
-def main() -> None:
-    names = {"type": "list", "elements": "str", "default": []}
-    options = {
-        "node": {"type": "str", "required": True},
-        "tag": {"type": "str"},
-        "owner": {"type": "str"},
-        **dict.fromkeys(("other_nodes", "names", "templates", "storages"), names),
-    }
-    module = AnsibleModule({**CONNECTION_OPTIONS, **options}, supports_check_mode=True)
-    try:
-        module.exit_json(changed=False, **survey(Directory(Api(module.params)), module.params))
-    except KilnError as error:
-        module.fail_json(msg=str(error))
 
+def logic(call: Call) -> Result:
+    return survey(Directory(Api(call.params)), call.params)
+
+
+MODULE = Module(logic, {**CONNECTION_OPTIONS, **OPTIONS})
 
 if __name__ == "__main__":
-    main()
+    MODULE.main()

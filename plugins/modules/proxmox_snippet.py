@@ -51,13 +51,15 @@ snippets:
   elements: dict
 """
 
-from ..module_utils.frame import BatchModule
+from ..module_utils.frame import Call, Module, Result
 from ..module_utils.proxmox.snippets import SNIPPET_OPTIONS, plan_snippet
 
 
-def main() -> None:
-    BatchModule(plural="snippets", resource=SNIPPET_OPTIONS, shared={}, key="path").run(plan_snippet)
+def logic(call: Call) -> Result:
+    return call.converge(plan_snippet)
 
+
+MODULE = Module(logic, {}, SNIPPET_OPTIONS, "snippets", key="path")
 
 if __name__ == "__main__":
-    main()
+    MODULE.main()

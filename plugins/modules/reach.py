@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: reach
-short_description: Wait for nodes over SSH, and converge their logins
+short_description: Internal. Wait for nodes over SSH, and converge their logins
 description:
   - Writes the SSH files and the inventory overlay, waits for all nodes at once, and applies changed keys and passwords.
 author: The Kiln maintainers (!UNKNOWN)

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: report
-short_description: Write a report for a bug tracker
+short_description: Internal. Write a report for a bug tracker
 description:
   - Writes the versions, the last failed run's plan and error, and whatever the earlier steps learnt, without secrets.
   - A step of the role C(kiln.cluster.report). In check mode it prints the report instead.

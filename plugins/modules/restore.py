@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: restore
-short_description: Found the cluster anew from a backup
+short_description: Internal. Found the cluster anew from a backup
 description:
   - Reads the backup that C(cluster_backup) names, or else the newest in the state folder.
   - A step of the role C(kiln.cluster.restore).

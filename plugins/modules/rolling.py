@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: rolling
-short_description: Take nodes out of service and back, a turn at a time
+short_description: Internal. Take nodes out of service and back, a turn at a time
 description:
   - Restarts, upgrades, replaces or removes nodes, according to the playbook that runs it.
   - A step of the role C(kiln.cluster.rolling), which has the hypervisor do its part between V(open) and V(close).

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: settle
-short_description: Take in the results of the hypervisors' batches
+short_description: Internal. Take in the results of the hypervisors' batches
 description:
   - Brings the run up to date. A hypervisor's error fails the run at its end, so that the others can go on.
 author: The Kiln maintainers (!UNKNOWN)

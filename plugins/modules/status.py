@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: status
-short_description: Report how the cluster stands
+short_description: Internal. Report how the cluster stands
 description:
   - Prints a table of the nodes from whichever hypervisors, nodes and API servers answer, and changes none of them.
   - A step of the role C(kiln.cluster.status). It also writes its result to C(cluster_status_file), if that is set.

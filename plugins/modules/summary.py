@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: summary
-short_description: End a run with its summary
+short_description: Internal. End a run with its summary
 description:
   - Prints the nodes, what is pending and the commands to try, and fails if anything went wrong on the way.
   - After a complete destroy, it clears the state folder.

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: survey
-short_description: Queue questions for the hypervisors
+short_description: Internal. Queue questions for the hypervisors
 description:
   - Queues the batches that only ask. Each back end's role then sends them with M(kiln.cluster.batch).
 author: The Kiln maintainers (!UNKNOWN)

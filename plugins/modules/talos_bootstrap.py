@@ -4,7 +4,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: talos_bootstrap
-short_description: Found a Talos cluster, once
+short_description: Internal. Found a Talos cluster, once
 version_added: 0.1.0
 author: The Kiln maintainers (!UNKNOWN)
 description:

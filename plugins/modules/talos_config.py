@@ -4,7 +4,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: talos_config
-short_description: Bring Talos nodes to their machine configs
+short_description: Internal. Bring Talos nodes to their machine configs
 version_added: 0.1.0
 author: The Kiln maintainers (!UNKNOWN)
 description:

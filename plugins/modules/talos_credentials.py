@@ -4,7 +4,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: talos_credentials
-short_description: Write the kubeconfig and talosconfig of a Talos cluster
+short_description: Internal. Write the kubeconfig and talosconfig of a Talos cluster
 version_added: 0.1.0
 author: The Kiln maintainers (!UNKNOWN)
 description:

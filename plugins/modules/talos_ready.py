@@ -4,7 +4,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: talos_ready
-short_description: Wait for a Talos cluster
+short_description: Internal. Wait for a Talos cluster
 version_added: 0.1.0
 author: The Kiln maintainers (!UNKNOWN)
 description:

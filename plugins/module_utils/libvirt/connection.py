@@ -1,4 +1,4 @@
-"""The connection to libvirt, and the frame of a module that uses it."""
+"""The connection to libvirt, and the options of the modules that use it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ansible.module_utils.basic import missing_required_lib
 
 from ..changes import Change, Kind
 from ..errors import KilnError
-from ..frame import BatchModule, Options, ResourcePlan
+from ..frame import Options, ResourcePlan
 from ..marks import STANDALONE
 
 try:
@@ -43,13 +43,8 @@ def connect(uri: str) -> Any:
         raise KilnError(f"cannot connect to libvirt at {uri.partition('?')[0]}: {error}") from None
 
 
-def run_batch(
-    module: BatchModule, planner: Callable[[Any], Callable[[dict[str, Any]], ResourcePlan]], workers: int = 1
-) -> None:
-    """Connect, and converge each of the module's items with the function that `planner` makes for the connection."""
-    with module.reporting():
-        plan = planner(connect(module.params["uri"]))
-    module.run(plan, workers=workers, errors=(libvirt.libvirtError,))
+def libvirt_errors() -> tuple[type[Exception], ...]:
+    return (libvirt.libvirtError,) if libvirt else ()
 
 
 def find(lookup: Callable[[str], Any], name: str) -> Any:

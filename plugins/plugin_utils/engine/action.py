@@ -11,30 +11,35 @@ from typing import Any, ClassVar
 
 from ansible.plugins.action import ActionBase
 
-from ...module_utils.changes import Change, as_diff
+from ...module_utils.changes import Change, Kind, as_diff
 from ...module_utils.errors import KilnError
 from ..model.run import Run
 from ..output import plain, say
 from ..reporting.failure import Failure
 from ..reporting.sensitive import masker_for
-from .agenda import agenda_of
+from .agenda import Agenda
 from .store import RunStore
 
 
 @dataclass
 class Outcome:
     changed: bool = False
-    diff: list[dict[str, str]] = field(default_factory=list)  # See `changes.as_diff`.
+    changes: Mapping[str, Sequence[Change]] = field(default_factory=dict)  # By machine or hypervisor.
     values: dict[str, Any] = field(default_factory=dict)  # Returned to the playbook, and shown at -v: no secrets.
 
     @classmethod
     def of(cls, changes: Mapping[str, Sequence[Change]]) -> Outcome:
-        changed = {name: listed for name, listed in changes.items() if listed}
-        return cls(
-            changed=any(change.acts for listed in changed.values() for change in listed),
-            diff=[as_diff(name, listed) for name, listed in changed.items()],
-            values={"changes": {name: list(map(str, listed)) for name, listed in changed.items()}},
-        )
+        return cls(any(change.acts for listed in changes.values() for change in listed), changes)
+
+    def report(self, *, diff: bool) -> dict[str, Any]:
+        changes = {name: listed for name, listed in self.changes.items() if listed}
+        # The summary lists what has to wait.
+        lines = [f"  {name}: {each}" for name in changes for each in changes[name] if each.kind is Kind.LIVE]
+        if lines and not diff:
+            say("\n".join(lines))
+        shown = {"diff": [as_diff(name, listed) for name, listed in changes.items()]} if diff and changes else {}
+        listed = {name: list(map(str, changes[name])) for name in changes}
+        return {"changed": self.changed, "changes": listed, **shown, **self.values}
 
 
 class RunAction(ActionBase):
@@ -60,14 +65,13 @@ class RunAction(ActionBase):
                 outcome = self.perform(run, options)
             finally:
                 self.store.save(run)
-                self.store.save_agenda(agenda_of(run))
+                Agenda.of(run).save(self.store)
         except KilnError as error:
             return {"failed": True, "msg": f"{error}{self._note_failure(str(error), task_vars or {})}"}
         except Exception:
             say(self._note_failure(traceback.format_exc().strip(), task_vars or {}))
             raise
-        diff = {"diff": outcome.diff} if self._task.diff and outcome.diff else {}
-        return {"changed": outcome.changed, **diff, **outcome.values}
+        return outcome.report(diff=bool(self._task.diff))
 
     def _note_failure(self, error: str, task_vars: dict[str, Any]) -> str:
         """Keep the error for the report. Gives the line that says how to get that."""

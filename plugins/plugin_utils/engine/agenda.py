@@ -2,34 +2,63 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..model.run import Run
 from ..nodes.doubts import Doubts
 from ..operations.schedule import Schedule, rebuilt_in
+from .queue import Queue
+from .store import RunStore
 
 
-def agenda_of(run: Run) -> dict[str, Any]:
-    machines = run.machines.values()
-    turns = [] if run.check_mode else run.part(Schedule).turns
-    return {
-        "leads": _leads(run),
-        "distribution": run.cluster.distribution,
-        "busy": {name: run.inventory.hypervisors[name].kind for name in run.busy},
-        "busy_kinds": sorted({run.inventory.hypervisors[name].kind for name in run.busy}),
-        "destroy_is_unproven": run.may_change and not (run.gone or run.failures or run.unobserved),
-        "record_is_stale": run.record_is_stale,
-        "nodes_are_up": any(machine.running or (machine.leaving and machine.exists) for machine in machines),
-        "addresses_wanted": any(machine.running and machine.address is None for machine in machines),
-        "consoles_wanted": any(machine.error and machine.console is None for machine in machines),
-        "addresses_doubted": bool(run.part(Doubts).names),
-        "rolls": bool(run.part(Schedule)) and not run.check_mode,
-        "to_stage": rebuilt_in(turns),
-        "turns": [
-            {"title": str(t), "names": list(t.names), "intent": str(t.intent or ""), "boots": t.awaits_boot(run)}
-            for t in turns
-        ],
-    }
+@dataclass
+class Agenda:
+    """It has a file of its own, so that a lookup need not load the whole run."""
+
+    leads: list[str] = field(default_factory=lambda: ["all"])  # A play needs hosts, even for --syntax-check.
+    distribution: str | None = None
+    busy: dict[str, str] = field(default_factory=dict)  # The kind of each hypervisor that has work.
+    busy_kinds: list[str] = field(default_factory=list)
+    destroy_is_unproven: bool = False
+    record_is_stale: bool = False
+    nodes_are_up: bool = False
+    addresses_wanted: bool = False
+    addresses_doubted: bool = False
+    consoles_wanted: bool = False
+    rolls: bool = False
+    to_stage: list[str] = field(default_factory=list)
+    turns: list[dict[str, Any]] = field(default_factory=list)
+
+    @classmethod
+    def load(cls, store: RunStore) -> Agenda:
+        return store.read("agenda") or cls()
+
+    def save(self, store: RunStore) -> None:
+        store.write("agenda", self)
+
+    @classmethod
+    def of(cls, run: Run) -> Agenda:
+        machines, schedule = run.machines.values(), Schedule() if run.check_mode else run.part(Schedule)
+        busy = {name: run.inventory.hypervisors[name].kind for name in run.part(Queue).busy}
+        return cls(
+            leads=_leads(run),
+            distribution=run.cluster.distribution,
+            busy=busy,
+            busy_kinds=sorted(set(busy.values())),
+            destroy_is_unproven=run.may_change and not (run.gone or run.failures or run.unobserved),
+            record_is_stale=run.may_change and run.records.stale,
+            nodes_are_up=any(machine.running or (machine.leaving and machine.exists) for machine in machines),
+            addresses_wanted=any(machine.running and machine.address is None for machine in machines),
+            addresses_doubted=bool(run.part(Doubts).names),
+            consoles_wanted=any(machine.error and machine.console is None for machine in machines),
+            rolls=bool(schedule),
+            to_stage=rebuilt_in(schedule.turns),
+            turns=[
+                {"title": str(t), "names": list(t.names), "intent": str(t.intent or ""), "boots": t.awaits_boot(run)}
+                for t in schedule.turns
+            ],
+        )
 
 
 def _leads(run: Run) -> list[str]:

@@ -5,16 +5,14 @@ Packing a module, starting a Python for it and compiling it again cost most of a
 
 from __future__ import annotations
 
-import io
-import json
 import os
 import sys
-from contextlib import redirect_stdout, suppress
 from importlib import import_module
 from typing import Any
 
-from ansible.module_utils.testing import patch_module_args
 from ansible.plugins.action import ActionBase
+
+from ...module_utils.frame import Module
 
 _PREFIX = "kiln.cluster."
 
@@ -22,11 +20,8 @@ _PREFIX = "kiln.cluster."
 class ModuleCaller(ActionBase):
     def call_module(self, module: str, arguments: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         if module.startswith(_PREFIX) and self._is_this_process(task_vars):
-            return call_main(
-                module.removeprefix(_PREFIX),
-                arguments,
-                check_mode=bool(self._task.check_mode),
-                diff=bool(self._task.diff),
+            return find_module(module).call(
+                arguments, check_mode=bool(self._task.check_mode), diff=bool(self._task.diff)
             )
         return dict(self._execute_module(module, dict(arguments), task_vars=task_vars))
 
@@ -41,10 +36,6 @@ class ModuleCaller(ActionBase):
         )
 
 
-def call_main(name: str, arguments: dict[str, Any], *, check_mode: bool, diff: bool) -> dict[str, Any]:
-    main = import_module(f"...modules.{name}", __package__).main
-    internal = {"_ansible_check_mode": check_mode, "_ansible_diff": diff, "_ansible_no_log": True}
-    with patch_module_args({**arguments, **internal}), redirect_stdout(io.StringIO()) as output, suppress(SystemExit):
-        main()
-    result: dict[str, Any] = json.loads(output.getvalue())
-    return result
+def find_module(name: str) -> Module:
+    module: Module = import_module(f"...modules.{name.removeprefix(_PREFIX)}", __package__).MODULE
+    return module

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 
 from ...module_utils.errors import KilnError
 from ..inventory.specs import HypervisorSpec
 from ..model.run import Run
-from ..planning.planner import Aftermath
-from ..providers.backend import Arguments, Route
+from ..nodes.guests import learn
+from ..planning.planner import Aftermath, take_effect
+from ..providers.backend import Arguments, Batches, Route
 from ..providers.registry import backends
-from .store import RunStore, Work
+from ..providers.table import Phase, Step
+from .store import RunStore
 
 # Distributions install their libraries for this one, whatever newer Python discovery would prefer.
 _SYSTEM_PYTHON = "/usr/bin/python3"
@@ -21,36 +23,64 @@ _SYSTEM_PYTHON = "/usr/bin/python3"
 
 @dataclass
 class Queue:
-    effects: list[Aftermath] = field(default_factory=list)
+    busy: tuple[str, ...] = ()  # The hypervisors that have batches to run.
+    effects: Sequence[Aftermath] = ()
 
 
-def queue(
-    store: RunStore, run: Run, batches: Mapping[str, Mapping[str, Arguments]], *, may_change: bool = True
-) -> None:
-    """Replace the queued work with these batches, by hypervisor and step."""
+@dataclass
+class Work:
+    """One hypervisor's steps and what came of them. Hypervisors work at once, so each has its own file."""
+
+    hypervisor: str
+    kind: str
+    routes: dict[Step, Route]  # The steps that are planned, in order.
+    pythons: dict[Step, str]
+    results: dict[Step, Arguments] = field(default_factory=dict)
+    error: str = ""
+
+    @classmethod
+    def load(cls, store: RunStore, hypervisor: str) -> Work:
+        work: Work = store.read(f"work {hypervisor}")
+        return work
+
+    def save(self, store: RunStore) -> None:
+        store.write(f"work {self.hypervisor}", self)
+
+    def arguments(self, store: RunStore, step: Step) -> Arguments:
+        return backends()[self.kind].finalise(step, store.read(f"batch {self.hypervisor} {step}"), self.results)
+
+    @property
+    def next_step(self) -> Step | None:
+        """The first that is due and has no result."""
+        due = (step for step in self.routes if step not in self.results)
+        return None if self.error else next((s for s in due if backends()[self.kind].is_due(s, self.results)), None)
+
+
+def queue(store: RunStore, run: Run, batches: Mapping[str, Batches], effects: Sequence[Aftermath] = ()) -> None:
+    """Replace the queued work with these batches, by hypervisor."""
     for name, steps in batches.items():
         hypervisor = run.inventory.hypervisors[name]
-        routes = {step: backends()[hypervisor.kind].route(hypervisor, step) for step in steps}
-        routes = {step: route for step, route in routes.items() if may_change or not route.changes_host}
-        pythons = {step: _python(hypervisor, route) for step, route in routes.items()}
-        store.save_work(name, Work(hypervisor.kind, routes, pythons=pythons))
-        for step in routes:
-            store.save_batch(name, step, steps[step])
-    run.busy = tuple(batches)
+        backend = backends()[hypervisor.kind]
+        routes = {step: backend.route(hypervisor, step) for step in backend.steps if step in steps}
+        Work(name, hypervisor.kind, routes, {step: _python(hypervisor, routes[step]) for step in routes}).save(store)
+        for step, arguments in steps.items():
+            store.write(f"batch {name} {step}", arguments)
+    run.keep(Queue(tuple(batches), effects))
 
 
-def collect(store: RunStore, run: Run) -> dict[str, Work]:
-    """The finished work by hypervisor. The queue is empty afterwards."""
-    done = {name: store.work(name) for name in run.busy}
-    for work in done.values():
-        work.error = work.error or _skipped(work)
-    run.busy = ()
-    return done
+def settle(store: RunStore, run: Run) -> list[str]:
+    """Bring the run up to date with the queued work. Gives the hypervisors' errors."""
+    effects, done = run.part(Queue).effects, _collect(store, run)
+    for result in (w.results[step] for w in done.values() for step in w.results if step.phase is Phase.GUESTS):
+        learn(run, result.get("guests", {}))
+    errors = {name: f"{name}: {work.error}" for name, work in done.items() if work.error}
+    take_effect(run, effects, errors)
+    return list(errors.values())
 
 
 def read_surveys(store: RunStore, run: Run, owner: str | None) -> None:
     run.surveys, run.unobserved = {}, {}
-    done = collect(store, run)
+    done = _collect(store, run)
     for name, hypervisor in run.inventory.hypervisors.items():
         try:
             work = done.get(name)
@@ -61,10 +91,14 @@ def read_surveys(store: RunStore, run: Run, owner: str | None) -> None:
             run.unobserved[name] = str(error)
 
 
-def _skipped(work: Work) -> str:
-    """A task that `--step` or `--start-at-task` passed over leaves no result."""
-    due = (step for step in work.routes if backends()[work.kind].is_due(step, work.results))
-    return next((f"the step '{step}' was skipped" for step in due if step not in work.results), "")
+def _collect(store: RunStore, run: Run) -> dict[str, Work]:
+    """The work by hypervisor. The queue is empty afterwards."""
+    done = {name: Work.load(store, name) for name in run.part(Queue).busy}
+    for work in done.values():
+        if skipped := work.next_step:
+            work.error = f"the step '{skipped}' was skipped"
+    run.keep(Queue())
+    return done
 
 
 def _python(hypervisor: HypervisorSpec, route: Route) -> str:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from ...module_utils.changes import Change, Kind
 from ..inventory.specs import NodeSpec, Role
 from .provenance import Built
-from .record import Record
 from .survey import FoundVm
 
 
@@ -21,7 +20,7 @@ class Machine:
     spec: NodeSpec | None  # As the inventory has it now, placed and with MACs; None if it left the inventory.
     found: FoundVm | None  # As of the last survey.
     built: Built | None = None  # What the guest really has; None only where `hypervisor` is, or it never existed.
-    recorded: Record | None = None  # The record in its mark.
+    exists: bool = False  # Unlike `found`, this follows what the run has created and deleted since the survey.
     selected: bool = True
     arch: str = "x86_64"
     running: bool = False  # As of the last applied plan.
@@ -33,11 +32,6 @@ class Machine:
     error: str = ""  # Why it did not, or why its API did not: the summary fails with this and its console's tail.
     console: str | None = None
     changes: list[Change] = field(default_factory=list)  # Of the VM, as of the last plan that converged it.
-
-    @property
-    def exists(self) -> bool:
-        """Unlike `found`, this follows what the run has created and deleted since the survey."""
-        return self.recorded is not None
 
     @property
     def vm_name(self) -> str:

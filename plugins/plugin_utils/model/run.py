@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -12,7 +12,7 @@ from ..inventory.specs import ClusterSpec, Inventory, Role
 from ..state.folder import StateFolder
 from ..state.secrets import Secrets
 from .machine import Machine
-from .record import Record
+from .record import Record, Records
 from .survey import Survey
 
 T = TypeVar("T")
@@ -31,11 +31,10 @@ class Run:
     surveys: dict[str, Survey] = field(default_factory=dict)
     unobserved: dict[str, str] = field(default_factory=dict)  # Why, by hypervisor.
     machines: dict[str, Machine] = field(default_factory=dict)  # The control plane first.
-    record: Record = field(default_factory=Record)
+    records: Records = field(default_factory=Records)
     locked: bool = False  # It holds the state folder's lock.
     prepared: bool = False
     gone: bool = False  # The last survey of a `destroy` heard from every hypervisor, and found nothing left.
-    busy: tuple[str, ...] = ()  # The hypervisors that have batches to run.
     planned: list[str] = field(default_factory=list)  # Every change so far, for the note of a failure.
     failures: list[str] = field(default_factory=list)  # The summary fails the run with these.
     notes: list[str] = field(default_factory=list)  # The summary prints these,
@@ -80,15 +79,11 @@ class Run:
         return [machine for machine in self.machines.values() if machine.role is Role.CONTROL_PLANE]
 
     @property
-    def record_is_stale(self) -> bool:
-        """Whether some mark lacks the current record; the `machines` role writes it with the intent `record`."""
-        return any(machine.exists and machine.recorded != self.record for machine in self.machines.values())
+    def record(self) -> Record:
+        return self.records.current
 
     def remember(self, *, founded: bool | None = None, facts: Mapping[str, str | None] | None = None) -> None:
         """Change the cluster's record. A fact set to None is dropped."""
-        if founded:
-            facts = {"distribution": self.cluster.distribution, **(facts or {})}
-        merged = {key: value for key, value in {**self.record.facts, **(facts or {})}.items() if value is not None}
-        record = replace(self.record, founded=self.record.founded if founded is None else founded, facts=merged)
-        if record != self.record:
-            self.record = replace(record, serial=record.serial + 1)
+        self.records.change(
+            founded, {**({"distribution": self.cluster.distribution} if founded else {}), **(facts or {})}
+        )

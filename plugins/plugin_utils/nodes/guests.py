@@ -9,12 +9,12 @@ from ipaddress import ip_address
 from ..inventory.specs import NodeSpec
 from ..model.machine import Machine
 from ..model.run import Run
-from ..providers.backend import Arguments
+from ..providers.backend import Arguments, Batches
 from ..providers.registry import backends
 from .doubts import doubts_of
 
 
-def address_batches(run: Run, *, wait: bool) -> dict[str, dict[str, Arguments]]:
+def address_batches(run: Run, *, wait: bool) -> dict[str, Batches]:
     doubted = [run.machines[name] for name in sorted(doubts_of(run).names)]
     if doubted:
         return {name: _batch(run, name, ms, wait=0, console=False) for name, ms in _by_hypervisor(doubted).items()}
@@ -27,7 +27,7 @@ def address_batches(run: Run, *, wait: bool) -> dict[str, dict[str, Arguments]]:
     return batches
 
 
-def console_batches(run: Run) -> dict[str, dict[str, Arguments]]:
+def console_batches(run: Run) -> dict[str, Batches]:
     silent = [machine for machine in run.machines.values() if machine.error and machine.console is None]
     for machine in silent:
         machine.console = ""
@@ -55,11 +55,10 @@ def _by_hypervisor(machines: Sequence[Machine]) -> dict[str, list[Machine]]:
     return grouped
 
 
-def _batch(run: Run, name: str, machines: Sequence[Machine], *, wait: int, console: bool) -> dict[str, Arguments]:
+def _batch(run: Run, name: str, machines: Sequence[Machine], *, wait: int, console: bool) -> Batches:
     hypervisor = run.inventory.hypervisors[name]
     nodes = [spec for machine in machines if (spec := _as_reached(run, machine))]
-    backend = backends()[hypervisor.kind]
-    return {"guests": backend.guests_batch(run.secrets.id, hypervisor, nodes, wait=wait, console=console)}
+    return backends()[hypervisor.kind].guests_batch(run.secrets.id, hypervisor, nodes, wait=wait, console=console)
 
 
 def _as_reached(run: Run, machine: Machine) -> NodeSpec | None:

@@ -13,7 +13,7 @@ from ..inventory.problems import Problems, name_some
 from ..model.machine import Machine
 from ..model.provenance import Provenance
 from ..model.run import Run
-from ..providers.backend import Arguments, Intent, Order, Plan, Request
+from ..providers.backend import Batches, Intent, Order, Plan, Request
 from ..providers.registry import backends, distributions
 from .guards import check_distribution, check_orders, check_roster
 from .identity import mint_secrets, owner_of, refuse_if_secrets_are_lost
@@ -33,7 +33,7 @@ class Aftermath:
 
 @dataclass
 class ClusterPlan:
-    batches: dict[str, dict[str, Arguments]] = field(default_factory=dict)  # By hypervisor, then step.
+    batches: dict[str, Batches] = field(default_factory=dict)  # By hypervisor.
     changes: dict[str, list[Change]] = field(default_factory=dict)  # By machine or hypervisor.
     effects: list[Aftermath] = field(default_factory=list)
 
@@ -105,6 +105,7 @@ def take_effect(run: Run, effects: Sequence[Aftermath], failed: Collection[str])
         machine = run.machines[effect.name]
         if machine.hypervisor in failed or effect.intent is Intent.STAGE:
             continue
+        run.records.wrote(machine.vm_name, effect.provenance.record if effect.provenance else None)
         rebuilt = effect.intent is Intent.REBUILD or (effect.intent is Intent.CONVERGE and not machine.exists)
         if rebuilt or effect.intent in (Intent.RESTART, Intent.DELETE):
             machine.reached, machine.error, machine.console, machine.address = False, "", None, None
@@ -112,7 +113,7 @@ def take_effect(run: Run, effects: Sequence[Aftermath], failed: Collection[str])
             machine.found, machine.changes = None, []
         machine.fresh |= rebuilt
         machine.running = effect.running
-        machine.recorded = effect.provenance.record if effect.provenance else None
+        machine.exists = effect.provenance is not None
         machine.built = effect.provenance.built if effect.provenance else machine.built
         locate(run, machine)
 
@@ -153,8 +154,9 @@ def _ask_backends(
 def _add(run: Run, result: ClusterPlan, hypervisor: str, plan: Plan) -> None:
     if plan.batches:
         result.batches[hypervisor] = plan.batches
-    result.changes |= {name: changes for name, changes in plan.changes.items() if changes}
-    waiting = [change for change in plan.changes.get(hypervisor, ()) if change.kind is Kind.RESTART]
+    shared = [change for changes in plan.shared.values() for change in changes]
+    result.changes |= {name: changes for name, changes in {hypervisor: shared, **plan.changes}.items() if changes}
+    waiting = [change for change in shared if change.kind is Kind.RESTART]
     run.notes += [note for note in (*plan.notes, *(f"{hypervisor}: {c}" for c in waiting)) if note not in run.notes]
 
 

@@ -19,8 +19,7 @@ from .rebuilds import built_from, rebuild_changes, rewired, with_macs
 
 
 def adopt_record(run: Run, owner: str | None) -> None:
-    records = [vm.provenance.record for vm in _owned(run, owner)]
-    run.record = max([run.record, *records], key=lambda record: (record.serial, record.founded))
+    run.records.read({vm.name: vm.provenance.record for vm in _owned(run, owner)})
 
 
 def take_roster(run: Run, problems: Problems) -> None:
@@ -108,7 +107,7 @@ def _pruned_remnants(run: Run, taken: set[str]) -> list[Machine]:
 
 def _carry_over(run: Run, machine: Machine) -> Machine:
     if machine.found:
-        machine.running, machine.recorded = machine.found.running, machine.found.provenance.record
+        machine.running, machine.exists = machine.found.running, True
     if machine.hypervisor:
         machine.arch = (machine.spec and machine.spec.arch) or run.surveys[machine.hypervisor].arch
     if earlier := run.machines.get(machine.name):

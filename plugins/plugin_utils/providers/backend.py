@@ -14,8 +14,11 @@ from ..inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec
 from ..inventory.variable import Variable
 from ..model.provenance import Provenance
 from ..model.survey import FoundVm, Survey
+from .table import Phase, Step
 
 Arguments = dict[str, Any]
+Batches = dict[Step, Arguments]  # What each step's module is given.
+Results = Mapping[Step, Arguments]
 
 
 class Intent(StrEnum):
@@ -65,8 +68,9 @@ class Request:
 
 @dataclass
 class Plan:
-    changes: dict[str, list[Change]] = field(default_factory=dict)  # By order name, or the hypervisor's for its own.
-    batches: dict[str, Arguments] = field(default_factory=dict)  # Module arguments by step; only steps with work.
+    changes: dict[str, list[Change]] = field(default_factory=dict)  # By order name.
+    shared: dict[Phase, list[Change]] = field(default_factory=dict)  # The hypervisor's own.
+    batches: Batches = field(default_factory=dict)  # Only of the steps that have work.
     notes: list[str] = field(default_factory=list)  # For the summary: a disk that left the inventory, and the like.
 
 
@@ -76,13 +80,13 @@ class Route:
 
     on_controller: bool = True
     become: bool = False
-    changes_host: bool = False  # A survey step that a run which only reads must leave out.
     libraries: tuple[str, ...] = ()  # On a local hypervisor, Ansible's own Python is used if it has these.
 
 
 class Backend(ABC):
     """Found as `BACKEND` in `hypervisors/NAME/backend.py`. Its hosts are in `NAME_hosts`; its role is `NAME_vms`."""
 
+    steps: type[Step]
     variables: tuple[Variable, ...] = ()
 
     def check(self, inventory: Inventory, hypervisor: HypervisorSpec, problems: Problems) -> None:  # noqa: B027
@@ -101,25 +105,23 @@ class Backend(ABC):
         return ()
 
     @abstractmethod
-    def route(self, hypervisor: HypervisorSpec, step: str) -> Route: ...
+    def route(self, hypervisor: HypervisorSpec, step: Step) -> Route: ...
 
     @abstractmethod
-    def survey_batches(
-        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec
-    ) -> dict[str, Arguments]:
-        """The batch `survey`, and any others that the role's survey.yml runs. `owner` is None without secrets."""
+    def survey_batches(self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec) -> Batches:
+        """Of the phases SURVEY and SETUP. `owner` is None without secrets."""
 
-    def is_due(self, step: str, results: Mapping[str, Arguments]) -> bool:
+    def is_due(self, step: Step, results: Results) -> bool:
         """Whether a planned step is still called for, given the results of the earlier ones."""
         return True
 
-    def finalise(self, step: str, arguments: Arguments, results: Mapping[str, Arguments]) -> Arguments:
+    def finalise(self, step: Step, arguments: Arguments, results: Results) -> Arguments:
         """Fill in the arguments that only the results of earlier steps can give."""
         return arguments
 
     @abstractmethod
     def read_survey(
-        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, results: Mapping[str, Arguments]
+        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, results: Results
     ) -> Survey:
         """Make sense of the survey's results, or raise KilnError if the hypervisor did not answer."""
 
@@ -130,8 +132,8 @@ class Backend(ABC):
     @abstractmethod
     def guests_batch(
         self, owner: str, hypervisor: HypervisorSpec, nodes: Sequence[NodeSpec], *, wait: int, console: bool
-    ) -> Arguments:
-        """The batch `guests`, whose module waits up to `wait` seconds for addresses.
+    ) -> Batches:
+        """The batch of the phase GUESTS, whose module waits up to `wait` seconds for addresses.
 
         Its result is `{"guests": {vm_name: {"addresses": {mac: [address]}, "console": tail}}}`.
         """

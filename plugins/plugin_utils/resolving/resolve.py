@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -169,18 +169,10 @@ class _Resolver:
         settings |= self._agreed(
             hosts, _scoped(Scope.CLUSTER, OPERATION_VARIABLES, *(subject.variables for subject in subjects))
         )
-        return ClusterSpec(
-            name=name or "",
-            distribution=distribution,
-            state_dir=settings["cluster_state_dir"] or self._source.folder / ".kiln" / (name or ""),
-            vip=settings["cluster_vip"],
-            endpoint=settings["cluster_endpoint"],
-            api_names=settings["cluster_api_names"],
-            schedule_on_control_plane=settings["cluster_schedule_on_control_plane"],
-            allow_restart=settings["cluster_allow_restart"],
-            prune=settings["cluster_prune"],
-            settings=settings,
-        )
+        state_dir = settings["cluster_state_dir"] or self._source.folder / ".kiln" / (name or "")
+        direct: dict[str, Any] = {each.name: settings.get(f"cluster_{each.name}") for each in fields(ClusterSpec)}
+        derived: dict[str, Any] = {"name": name or "", "state_dir": state_dir, "settings": settings}
+        return ClusterSpec(**direct | derived)
 
     def _hypervisor(self, host: str, kind: str) -> HypervisorSpec:
         reader = self._reader(host)

@@ -5,6 +5,5 @@
   block:
     - name: Read addresses and consoles
       kiln.cluster.batch:
-        module: kiln.cluster.libvirt_guest_info
       loop: "{{ query('kiln.cluster.work', 'libvirt', 'guests') }}"
-      loop_control: {label: "{{ item.hypervisor }}"}
+      loop_control: {label: "{{ item.hypervisor }}: {{ item.step }}"}

@@ -5,11 +5,11 @@
   block:
     - name: Read what exists
       kiln.cluster.batch:
-        module: kiln.cluster.libvirt_info
       loop: "{{ query('kiln.cluster.work', 'libvirt', 'survey') }}"
-      loop_control: {label: "{{ item.hypervisor }}"}
+      loop_control: {label: "{{ item.hypervisor }}: {{ item.step }}"}
 
 - name: Install and start what is missing
   ansible.builtin.include_role:
     name: kiln.cluster.libvirt_host
-  when: (query('kiln.cluster.work', 'libvirt', 'facts') + query('kiln.cluster.work', 'libvirt', 'pool')) | length > 0
+    rolespec_validate: false
+  when: query('kiln.cluster.work', 'libvirt', 'setup') | length > 0

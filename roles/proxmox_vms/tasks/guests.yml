@@ -5,6 +5,5 @@
   block:
     - name: Ask the guest agents for addresses
       kiln.cluster.batch:
-        module: kiln.cluster.proxmox_guest_info
       loop: "{{ query('kiln.cluster.work', 'proxmox', 'guests') }}"
-      loop_control: {label: "{{ item.hypervisor }}"}
+      loop_control: {label: "{{ item.hypervisor }}: {{ item.step }}"}

@@ -5,6 +5,5 @@
   block:
     - name: Read VMs, storages, bridges and privileges
       kiln.cluster.batch:
-        module: kiln.cluster.proxmox_info
       loop: "{{ query('kiln.cluster.work', 'proxmox', 'survey') }}"
-      loop_control: {label: "{{ item.hypervisor }}"}
+      loop_control: {label: "{{ item.hypervisor }}: {{ item.step }}"}

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-import yaml
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
-from ansible_collections.kiln.cluster.plugins.plugin_utils.engine.call import call_main
+from ansible_collections.kiln.cluster.plugins.plugin_utils.engine.call import find_module
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.libvirt.backend import BACKEND
 from ansible_collections.kiln.cluster.plugins.plugin_utils.model.record import Record
 from ansible_collections.kiln.cluster.plugins.plugin_utils.model.run import Run
@@ -13,20 +12,15 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.identity imp
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.planner import plan_destroy, plan_machines
 from ansible_collections.kiln.cluster.plugins.plugin_utils.providers.backend import Intent
 
-from tests.lab.project import REPOSITORY
 from tests.unit.core.support import resolved
 
-# The role's own order: step -> module.
-STEPS = {
-    task["loop"].split("'")[5]: task["kiln.cluster.batch"]["module"].rpartition(".")[2]
-    for task in yaml.safe_load((REPOSITORY / "roles/libvirt_vms/tasks/main.yml").read_text())[0]["block"]
-}
+STEPS = {step: step.module for step in BACKEND.steps}
 
 
 def call(hypervisor, module, *, check=False, **arguments):
-    """Run a module's main() here, and return its result."""
+    """Run a module's logic here, and return its result."""
     with hypervisor.entered():
-        return call_main(module, {"uri": hypervisor.uri, **arguments}, check_mode=check, diff=True)
+        return find_module(module).call({"uri": hypervisor.uri, **arguments}, check_mode=check, diff=True)
 
 
 def contents(hypervisor):
@@ -82,7 +76,7 @@ class Cluster:
             confirm,
             load_secrets(inventory.cluster),
         )
-        run.record = self.record
+        run.records.current = self.record
         local = inventory.hypervisors["local"]
         survey = call(
             self.hypervisor, "libvirt_info", **BACKEND.survey_batches(inventory, owner_of(run), local)["survey"]

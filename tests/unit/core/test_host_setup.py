@@ -24,7 +24,7 @@ def steps(survey, distribution="Debian", family="Debian", version="12", **variab
     batches = BACKEND.survey_batches(inventory, None, inventory.hypervisors["local"])
     due = {"survey": batches["survey"]}
     results = {"survey": survey}
-    for step in ("facts", "repositories", "packages", "services", "pool", "survey again"):
+    for step in list(BACKEND.steps)[1:]:
         if step in batches and BACKEND.is_due(step, results):
             due[step] = BACKEND.finalise(step, batches[step], results)
             results[step] = {"ansible_facts": facts}

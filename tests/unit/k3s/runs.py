@@ -31,8 +31,8 @@ def run_of(folder, **inventory):
     resolved = inventory_of(folder, problems, **inventory)
     problems.raise_any()
     run = Run(resolved, "site", frozenset(resolved.nodes), False, False, folder, known_secrets=SECRETS)
-    run.record = Record(1, founded=True)
+    run.records.current = Record(1, founded=True)
     for name, spec in resolved.nodes.items():
-        state = {"running": spec.state != "stopped", "leaving": spec.state == "absent", "recorded": run.record}
+        state = {"running": spec.state != "stopped", "leaving": spec.state == "absent", "exists": True}
         run.machines[name] = Machine(name, spec.role, "local", spec, None, address=spec.address, **state)
     return run

@@ -18,7 +18,7 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.pro
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.shell import Shell
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.steps import K3sSteps
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
-from ansible_collections.kiln.cluster.plugins.plugin_utils.model.record import Record
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.record import Record, Records
 
 from tests.standins.kubernetes.pki import Authority
 from tests.unit.k3s.runs import SECRETS, run_of
@@ -88,7 +88,7 @@ def test_a_server_whose_data_dir_was_edited_does_not_pass_for_a_wiped_one(tmp_pa
 def test_a_new_node_may_not_take_the_name_of_a_vm_that_left_the_inventory(tmp_path):
     run, problems = run_of(tmp_path), Problems()
     run.machines["dropped"] = replace(run.machines["server-1"], name="dropped")
-    run.machines["server-1"].recorded = None
+    run.machines["server-1"].exists = False
     DISTRIBUTION.prepare(run, problems)
     assert "server-1: vm_hostname: the VM of dropped is still server-1" in problems.errors[0]
 
@@ -126,7 +126,8 @@ def test_a_cluster_that_the_marks_do_not_tell_of_is_not_founded_again(servers):
 
 
 def test_blank_servers_found_only_if_no_mark_tells_of_a_cluster_and_no_hypervisor_is_silent(tmp_path, monkeypatch):
-    def founders(**state):
+    def founders(record, **state):
+        state["records"] = Records(record)
         installer = Installer(Fleet(replace(run_of(tmp_path, servers=3), check_mode=True, **state)))
         found(installer)
         return list(installer.changes)

@@ -102,7 +102,7 @@ def test_a_node_without_a_default_route_is_not_waited_for(node):
 )
 def test_a_new_node_needs_a_gateway(tmp_path, variables, exists, verdict):
     run, problems = run_of(tmp_path, hosts={"agent-1": variables}), Problems()
-    run.machines["agent-1"].recorded = run.record if exists else None
+    run.machines["agent-1"].exists = exists
     DISTRIBUTION.prepare(run, problems)
     found = {kind: lines for kind in ("errors", "warnings") if (lines := getattr(problems, kind))}
     assert list(found) == [verdict] * bool(verdict)

@@ -49,7 +49,7 @@ def test_dead_servers_go_first_then_workers(tmp_path):
 
 def test_a_node_outlives_its_vm_only_while_a_hypervisor_is_silent(tmp_path):
     run = run_of(tmp_path, hosts={"agent-1": ABSENT})
-    run.machines["agent-1"].recorded = None
+    run.machines["agent-1"].exists = False
     nodes = {"agent-1": Node({"metadata": {}})}
     assert schedule.site_turns(run, nodes, ()) == [Turn(Verb.REMOVE, ("agent-1",))]
     run.unobserved["other"] = "no route"

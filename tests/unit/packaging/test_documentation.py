@@ -35,7 +35,8 @@ class Validating(BaseException):
 
 def arguments_of(name):
     """The keywords with which a module, or the action plugin that stands for it, validates its arguments."""
-    if main := getattr(importlib.import_module(f"{PLUGINS}.modules.{name}"), "main", None):
+    if module := getattr(importlib.import_module(f"{PLUGINS}.modules.{name}"), "MODULE", None):
+        main = module.main
         validator = mock.patch.object(AnsibleModule, "__init__", side_effect=Validating)
     else:
         action = importlib.import_module(f"{PLUGINS}.action.{name}").ActionModule

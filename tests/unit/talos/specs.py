@@ -35,7 +35,7 @@ def node(name="cp-1", role=Role.CONTROL_PLANE, **given):
 def existing(run, generation=0):
     """Give each machine a VM, as a survey would."""
     for machine in run.machines.values():
-        machine.built, machine.recorded = built_from(machine.spec, run.secrets), run.record
+        machine.built, machine.exists = built_from(machine.spec, run.secrets), True
         provenance = Provenance("lab", machine.name, machine.role, generation, machine.built, run.record)
         machine.found = SimpleNamespace(name=machine.name, provenance=provenance)
     return run

@@ -77,7 +77,7 @@ def test_the_run_after_a_killed_one_bootstraps_the_same_node_whatever_its_limit(
     first = run.machines["cp-1"]
     first.selected = False
     assert founder_of(run).name == "cp-2"
-    first.recorded = run.record  # Its VM exists.
+    first.exists = True
     assert founder_of(run) is first
 
 

@@ -182,7 +182,7 @@ class TalosSteps(Steps):
                 raise KilnError(f"Nothing was restored. {describe_errors(errors)}")
 
         # These describe the VMs that are here now, and not those of the backup's day.
-        marked = servers[0].recorded.facts if servers[0].recorded else {}
+        marked = self.run.records.copies[servers[0].vm_name].facts
         self.run.remember(facts={name: marked.get(name) for name in (BLANK_DISKS, DISCOVERY_ID)})
         on_all("the Talos API", self._reach)
         refuse_foreign_servers(self.cluster, servers)

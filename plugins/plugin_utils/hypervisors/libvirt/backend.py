@@ -13,20 +13,22 @@ from ....module_utils.libvirt.connection import is_remote
 from ...inventory.problems import Problems
 from ...inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec
 from ...model.survey import Survey
-from ...providers.backend import Arguments, Backend, Plan, Request, Route
+from ...providers.backend import Arguments, Backend, Batches, Plan, Request, Results, Route
+from ...providers.table import Phase, Step
 from .fitting import check_networks, fit_node
 from .host_plan import HostPlan, pool_of
 from .host_setup import install_arguments, needs_epel, package_names, service_arguments
 from .images import STAGED
 from .observed import Observed, read_survey
+from .steps import LibvirtStep
 from .variables import VARIABLES
 
-_ROOT_STEPS = ("facts", "repositories", "packages", "services")
-_SETUP_STEPS = (*_ROOT_STEPS, "pool", "survey again")
+_ROOT_STEPS = (LibvirtStep.FACTS, LibvirtStep.REPOSITORIES, LibvirtStep.PACKAGES, LibvirtStep.SERVICES)
 _UNBOUNDED_MEMORY = 2**60
 
 
 class Libvirt(Backend):
+    steps = LibvirtStep
     variables = VARIABLES
 
     def check(self, inventory: Inventory, hypervisor: HypervisorSpec, problems: Problems) -> None:
@@ -47,62 +49,61 @@ class Libvirt(Backend):
         flags = {"-l": uri.username, "-p": uri.port, "-i": query.get("keyfile")}
         return (*(word for flag, value in flags.items() if value for word in (flag, str(value))), uri.hostname)
 
-    def route(self, hypervisor: HypervisorSpec, step: str) -> Route:
+    def route(self, hypervisor: HypervisorSpec, step: Step) -> Route:
         return Route(
             on_controller=is_remote(hypervisor.settings["libvirt_uri"]),
             become=_manages(hypervisor) and (step in _ROOT_STEPS or not (hypervisor.local and _in_libvirt_group())),
-            changes_host=step in _SETUP_STEPS,
             libraries=("libvirt", "pycdlib"),
         )
 
-    def survey_batches(
-        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec
-    ) -> dict[str, Arguments]:
+    def survey_batches(self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec) -> Batches:
         disks = (disk for node in inventory.nodes.values() for disk in (node.root_disk, *node.extra_disks))
         pools = {pool_of(inventory, hypervisor), *(disk.storage for disk in disks if disk.storage)}
         survey = {"uri": hypervisor.settings["libvirt_uri"], "refresh": sorted(pools)}
-        pool = {"uri": survey["uri"], "owner": owner}
-        batches: dict[str, Arguments] = {"survey": survey, **({"pool": pool} if owner else {}), "survey again": survey}
+        batches: Batches = {LibvirtStep.SURVEY: survey, LibvirtStep.SURVEY_AGAIN: survey}
+        if owner:
+            batches[LibvirtStep.START_POOLS] = {"uri": survey["uri"], "owner": owner}
         if _manages(hypervisor):
             facts = {"gather_subset": ["!all", "!min", "distribution", "service_mgr", "platform"]}
-            batches |= {"facts": facts, "repositories": {}, "packages": {}, "services": {}}
+            batches |= {step: facts if step is LibvirtStep.FACTS else {} for step in _ROOT_STEPS}
         return batches
 
-    def is_due(self, step: str, results: Mapping[str, Arguments]) -> bool:
-        if step not in _SETUP_STEPS:
+    def is_due(self, step: Step, results: Results) -> bool:
+        if step.phase is not Phase.SETUP:
             return True
-        survey = results["survey"]
-        if step == "survey again":
-            return len(results) > 1
-        if step == "pool":
-            # An inactive pool hides its volumes, which the plan would take for missing.
-            return bool(survey.get("inactive"))
-        if step == "services":
-            return not survey["answered"]
-        return not survey.get("has_pycdlib") and (
-            step != "repositories" or needs_epel(results["facts"]["ansible_facts"])
-        )
+        survey = results[LibvirtStep.SURVEY]
+        match step:
+            case LibvirtStep.SURVEY_AGAIN:
+                return len(results) > 1
+            case LibvirtStep.START_POOLS:
+                # An inactive pool hides its volumes, which the plan would take for missing.
+                return bool(survey.get("inactive"))
+            case LibvirtStep.SERVICES:
+                return not survey["answered"]
+        return not survey.get("has_pycdlib") and (step is not LibvirtStep.REPOSITORIES or needs_epel(_facts(results)))
 
-    def finalise(self, step: str, arguments: Arguments, results: Mapping[str, Arguments]) -> Arguments:
-        if step in ("repositories", "packages"):
-            facts = results["facts"]["ansible_facts"]
-            return install_arguments(facts, package_names(facts) if step == "packages" else ["epel-release"])
-        if step == "services":
-            return service_arguments(results["facts"]["ansible_facts"])
-        if step == "pool":
-            return {**arguments, "pools": [{"name": name} for name in results["survey"]["inactive"]]}
-        if step in ("disks", "domains") and "images" in results:
-            paths = {STAGED + image["name"]: image["path"] for image in results["images"]["images"]}
-            return dict(_substituted(arguments, paths))
+    def finalise(self, step: Step, arguments: Arguments, results: Results) -> Arguments:
+        match step:
+            case LibvirtStep.REPOSITORIES:
+                return install_arguments(_facts(results), ["epel-release"])
+            case LibvirtStep.PACKAGES:
+                return install_arguments(_facts(results), package_names(_facts(results)))
+            case LibvirtStep.SERVICES:
+                return service_arguments(_facts(results))
+            case LibvirtStep.START_POOLS:
+                return {**arguments, "pools": [{"name": name} for name in results[LibvirtStep.SURVEY]["inactive"]]}
+            case LibvirtStep.DISKS | LibvirtStep.DOMAINS if LibvirtStep.IMAGES in results:
+                paths = {STAGED + image["name"]: image["path"] for image in results[LibvirtStep.IMAGES]["images"]}
+                return dict(_substituted(arguments, paths))
         return arguments
 
     def read_survey(
-        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, results: Mapping[str, Arguments]
+        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, results: Results
     ) -> Survey:
-        result = results.get("survey again") or results["survey"]
+        result = results.get(LibvirtStep.SURVEY_AGAIN) or results[LibvirtStep.SURVEY]
         if result["answered"]:
             return read_survey(result, inventory.cluster.name, owner, hypervisor.name)
-        if not result["installed"] and _manages(hypervisor) and "survey again" not in results:
+        if not result["installed"] and _manages(hypervisor) and LibvirtStep.SURVEY_AGAIN not in results:
             return Survey(free_memory=_UNBOUNDED_MEMORY, detail=Observed())  # A run that may not install it.
         raise KilnError(result["reason"])
 
@@ -111,9 +112,14 @@ class Libvirt(Backend):
 
     def guests_batch(
         self, owner: str, hypervisor: HypervisorSpec, nodes: Sequence[NodeSpec], *, wait: int, console: bool
-    ) -> Arguments:
+    ) -> Batches:
         guests = [{"name": node.vm_name, "mac": node.nics[0].mac} for node in nodes]
-        return {"uri": hypervisor.settings["libvirt_uri"], "guests": guests, "wait": wait, "console": console}
+        uri = hypervisor.settings["libvirt_uri"]
+        return {LibvirtStep.GUESTS: {"uri": uri, "guests": guests, "wait": wait, "console": console}}
+
+
+def _facts(results: Results) -> Arguments:
+    return dict(results[LibvirtStep.FACTS]["ansible_facts"])
 
 
 def _manages(hypervisor: HypervisorSpec) -> bool:

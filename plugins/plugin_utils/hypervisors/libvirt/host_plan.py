@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from collections import defaultdict
 from dataclasses import replace
 from ipaddress import ip_address, ip_network
 from typing import Any
@@ -19,31 +20,17 @@ from ....module_utils.serialise import without_none
 from ....module_utils.sizes import GIB
 from ...inventory.problems import Problems, suggest
 from ...inventory.specs import HypervisorSpec, Inventory, NodeSpec, nic_variable
-from ...providers.backend import Arguments, Intent, Plan, Request
+from ...providers.backend import Batches, Intent, Plan, Request
+from ...providers.table import Phase
 from .images import Images
 from .leftovers import Leftovers
 from .observed import Observed
+from .steps import LibvirtStep
 from .variables import networks_of
 from .vm_plan import VmPlan, Workload
 
 _HOST_VLANS_SINCE = 11_000_000
 _EMULATED = "it will be emulated, which is slow; for KVM, enable virtualisation and let QEMU's user open /dev/kvm"
-
-# Each step's list option, and which of the shared options its module takes.
-_STEPS = {
-    "pools": ("pools", "owner"),
-    "networks": ("networks", "owner"),
-    "images": ("images", "owner", "proxy"),
-    "false starts": ("volumes",),
-    "disks": ("volumes",),
-    "seeds": ("seeds",),
-    "ignition": ("volumes",),
-    "domains": ("domains", "owner", "shutdown_timeout"),
-    "old disks": ("volumes", "in_use"),
-    "old images": ("images", "owner", "in_use"),
-    "old networks": ("networks", "owner", "in_use"),
-    "old pools": ("pools", "owner", "in_use"),
-}
 
 
 def pool_of(inventory: Inventory, hypervisor: HypervisorSpec) -> str:
@@ -57,7 +44,7 @@ class HostPlan:
         self._settings = request.hypervisor.settings
         self._observed: Observed = request.survey.detail
         self._problems = problems
-        self._changes: list[Change] = []
+        self._changes: dict[Phase, list[Change]] = defaultdict(list)
         pool = pool_of(request.inventory, request.hypervisor)
         paths = {
             name: p.path
@@ -85,23 +72,20 @@ class HostPlan:
             self._plan_networks()
             self._check_host()
         self._plan_images()
-        self._changes += Leftovers(request, work).plan()
+        self._changes[Phase.LEFTOVERS] += Leftovers(request, work).plan()
         shared = {
             "owner": request.owner,
             "in_use": "keep",
             "proxy": _proxy(request.hypervisor),
             "shutdown_timeout": self._settings["libvirt_shutdown_timeout"],
         }
-        batches: dict[str, Arguments] = {
-            step: {
-                "uri": self._settings["libvirt_uri"],
-                plural: without_none(work.items[step]),
-                **{key: shared[key] for key in options},
-            }
-            for step, (plural, *options) in _STEPS.items()
+        batches: Batches = {
+            step: {"uri": self._settings["libvirt_uri"], step.listing: without_none(work.items[step])}
+            | {key: shared[key] for key in step.shared}
+            for step in LibvirtStep
             if work.items[step]
         }
-        return Plan({self._name: self._changes, **changes}, batches, work.notes)
+        return Plan(changes, self._changes, batches, work.notes)
 
     def _hidden_pools(self) -> list[str]:
         """The inactive pools that hold, or may hold, volumes of this cluster."""
@@ -168,8 +152,8 @@ class HostPlan:
         if not self._request.residents:
             return
         if changes := compare_pool(name, path, self._observed.pools.get(name), self._request.owner):
-            self._changes += changes
-            self._work.items["pools"].append({"name": name, "path": path})
+            self._changes[Phase.POOLS] += changes
+            self._work.items[LibvirtStep.POOLS].append({"name": name, "path": path})
 
     def _plan_networks(self) -> None:
         for network in networks_of(self._request.hypervisor).values():
@@ -183,9 +167,9 @@ class HostPlan:
             except KilnError as error:
                 self._problems.add(self._name, f"libvirt_networks.{spec.name}", str(error))
                 continue
-            self._changes += changes
+            self._changes[Phase.NETWORKS] += changes
             if any(change.acts for change in changes):
-                self._work.items["networks"].append(vars(spec))
+                self._work.items[LibvirtStep.NETWORKS].append(vars(spec))
 
     def _hosts_on(self, network: NetworkSpec) -> list[dict[str, Any]]:
         """Every VM keeps its entries for as long as it exists, in the inventory or not."""
@@ -213,8 +197,8 @@ class HostPlan:
 
     def _plan_images(self) -> None:
         for item in self._work.images.to_stage.values():
-            self._work.items["images"].append(item)
-            self._changes.append(creation("image", printable(item["src"])))
+            self._work.items[LibvirtStep.IMAGES].append(item)
+            self._changes[Phase.IMAGES].append(creation("image", printable(item["src"])))
 
 
 def _proxy(hypervisor: HypervisorSpec) -> dict[str, str]:

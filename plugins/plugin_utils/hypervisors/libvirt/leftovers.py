@@ -8,7 +8,10 @@ from ....module_utils.changes import Change, deletion
 from ...inventory.problems import name_some
 from ...providers.backend import Intent, Order, Request
 from .images import Images
+from .steps import LibvirtStep
 from .vm_plan import VmPlan, Workload
+
+_REMOVALS = {"image": LibvirtStep.OLD_IMAGES, "network": LibvirtStep.OLD_NETWORKS, "pool": LibvirtStep.OLD_POOLS}
 
 
 class Leftovers:
@@ -69,7 +72,7 @@ class Leftovers:
         if users:
             self._note(f"the {what} {name} is kept: it is used by {name_some(users)}")
         else:
-            self._work.items[f"old {what}s"].append({"name": name, "state": "absent", **where})
+            self._work.items[_REMOVALS[what]].append({"name": name, "state": "absent", **where})
             self._changes.append(deletion(f"{what} {name}"))
 
     def _report(self) -> None:

@@ -24,6 +24,7 @@ from ...model.provenance import Provenance
 from ...providers.backend import Intent, Order
 from .images import Images
 from .observed import Observed
+from .steps import LibvirtStep
 
 
 @dataclass
@@ -36,11 +37,11 @@ class Workload:
     pool_paths: Mapping[str, str]
     images: Images
     problems: Problems
-    items: dict[str, list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))  # By step.
+    items: dict[LibvirtStep, list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
     notes: list[str] = field(default_factory=list)
     deleted: set[str] = field(default_factory=set)  # Paths.
 
-    def discard(self, volume: Volume, step: str = "old disks") -> None:
+    def discard(self, volume: Volume, step: LibvirtStep = LibvirtStep.OLD_DISKS) -> None:
         self.items[step].append({"pool": volume.pool, "name": volume.name, "state": "absent"})
         self.deleted.add(volume.path)
 
@@ -118,7 +119,7 @@ class VmPlan:
         ).changes
         self._changes = changes + self._changes
         if any(change.acts for change in changes):
-            self._work.items["domains"].append(item)
+            self._work.items[LibvirtStep.DOMAINS].append(item)
 
     def _find(self, part: str) -> Volume | None:
         return next((volume for name, volume in self._volumes.items() if name.part == part), None)
@@ -141,11 +142,13 @@ class VmPlan:
             return ""
         item, path = self._locate(f"seed-{generation}", "ign" if "ignition" in files else "iso", None)
         if present and present.path != path:
-            self._work.discard(present, "false starts")
+            self._work.discard(present, LibvirtStep.FALSE_STARTS)
         if "ignition" in files:
-            self._work.items["ignition"].append({**item, "content": files["ignition"]})
+            self._work.items[LibvirtStep.IGNITION].append({**item, "content": files["ignition"]})
         else:
-            self._work.items["seeds"].append({**item, **{name.replace("-", "_"): text for name, text in files.items()}})
+            self._work.items[LibvirtStep.SEEDS].append(
+                {**item, **{name.replace("-", "_"): text for name, text in files.items()}}
+            )
         if self._domain:
             self._changes.append(creation("seed", item["name"]))
         return path
@@ -170,7 +173,7 @@ class VmPlan:
                     f"its disk {present.path} holds data but is not built on vm_image; "
                     "delete that volume, or restore vm_image"
                 )
-            self._work.discard(present, "false starts")
+            self._work.discard(present, LibvirtStep.FALSE_STARTS)
             present = None
         return self._disk(node.root_disk, part, present, base)
 
@@ -192,7 +195,7 @@ class VmPlan:
             advice = "its volume was deleted"
             self._changes.append(Change(label, "missing", "present", Kind.REBUILD, advice=advice))
         elif present is None or (is_unfinished(present, disk_format) and present.path == path):
-            self._work.items["disks"].append({**item, "base": base})
+            self._work.items[LibvirtStep.DISKS].append({**item, "base": base})
             self._changes.append(creation(f"{label} volume", item["size"]))
         elif present.path != path:
             advice = "Kiln does not move or convert a disk; keep its storage and format"
@@ -202,7 +205,7 @@ class VmPlan:
             variable = "vm_disk" if wanted.name == "root" else f"vm_extra_disks.{wanted.name}"
             changes = compare_size(variable, present.capacity, wanted.size, backing.capacity if backing else 0)
             self._changes += changes
-            self._work.items["disks"] += [item] if changes else []
+            self._work.items[LibvirtStep.DISKS] += [item] if changes else []
         return Disk(wanted.name, path, "disk", disk_format, wanted.bus, wanted.cache, wanted.discard, wanted.ssd)
 
     def _cdroms(self, node: NodeSpec, arch: str, seed: str) -> list[Disk]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ....module_utils.errors import KilnError
@@ -11,7 +11,9 @@ from ...inventory.problems import Problems
 from ...inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec, nic_variable
 from ...model.provenance import Provenance
 from ...model.survey import FoundVm, Survey
-from ...providers.backend import Arguments, Backend, Plan, Request, Route
+from ...providers.backend import Backend, Batches, Plan, Request, Results, Route
+from ...providers.table import Step
+from .steps import ProxmoxStep
 from .variables import VARIABLES, connection, node_name, owner_tag
 
 DEFAULT_BRIDGE = "vmbr0"
@@ -20,6 +22,7 @@ _VM_NAME = re.compile(r"(?i)(?:[a-z0-9](?:[a-z0-9-]*[a-z0-9])?\.)*[a-z0-9](?:[a-
 
 
 class ProxmoxBackend(Backend):
+    steps = ProxmoxStep
     variables = VARIABLES
 
     def check(self, inventory: Inventory, hypervisor: HypervisorSpec, problems: Problems) -> None:
@@ -51,12 +54,10 @@ class ProxmoxBackend(Backend):
         root_disk = replace(node.root_disk, bus=node.root_disk.bus or "scsi")
         return replace(node, root_disk=root_disk, nics=tuple(_fit_nic(node, nic, problems) for nic in node.nics))
 
-    def route(self, hypervisor: HypervisorSpec, step: str) -> Route:
-        return Route(on_controller=False, become=True) if step == "snippet_vms" else Route()
+    def route(self, hypervisor: HypervisorSpec, step: Step) -> Route:
+        return Route(on_controller=False, become=True) if step is ProxmoxStep.SNIPPET_VMS else Route()
 
-    def survey_batches(
-        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec
-    ) -> dict[str, Arguments]:
+    def survey_batches(self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec) -> Batches:
         images = [node.image for node in inventory.nodes.values()]
         volumes = [volume for image in images for volume in (image.volume, image.iso, image.url) if volume]
         storages = {match[1] for volume in volumes if (match := re.match(r"([\w.-]+):\w+/", volume))}
@@ -70,14 +71,14 @@ class ProxmoxBackend(Backend):
             "templates": sorted({image.template for image in images if image.template}),
             "storages": sorted({hypervisor.settings["proxmox_file_storage"], *storages}),
         }
-        return {"survey": survey}
+        return {ProxmoxStep.SURVEY: survey}
 
     def read_survey(
-        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, results: Mapping[str, Arguments]
+        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, results: Results
     ) -> Survey:
         from .view import View
 
-        view = View(node_name(hypervisor), results["survey"])
+        view = View(node_name(hypervisor), results[ProxmoxStep.SURVEY])
         if not any("VM.Audit" in privileges for privileges in view.result["permissions"].values()):
             # Proxmox would list no VMs rather than refuse, and they would all seem to be gone.
             raise KilnError(
@@ -101,9 +102,9 @@ class ProxmoxBackend(Backend):
 
     def guests_batch(
         self, owner: str, hypervisor: HypervisorSpec, nodes: Sequence[NodeSpec], *, wait: int, console: bool
-    ) -> Arguments:
+    ) -> Batches:
         vms = [{"name": node.vm_name, "mac": node.nics[0].mac} for node in nodes]
-        return {**connection(hypervisor), "owner": owner, "vms": vms, "wait": wait}
+        return {ProxmoxStep.GUESTS: {**connection(hypervisor), "owner": owner, "vms": vms, "wait": wait}}
 
 
 def _siblings(inventory: Inventory, hypervisor: HypervisorSpec) -> list[HypervisorSpec]:

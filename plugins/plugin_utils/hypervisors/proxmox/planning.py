@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -18,8 +18,10 @@ from ....module_utils.serialise import without_none
 from ...inventory.problems import Problems
 from ...inventory.specs import NodeSpec
 from ...providers.backend import Arguments, Intent, Order, Plan, Request
+from ...providers.table import Phase
 from .arguments import image_to_stage, seed_arguments, vm_arguments
 from .preflight import FILE_PRIVILEGES, Preflight
+from .steps import ProxmoxStep
 from .variables import connection, either, owner_tag
 from .view import View
 
@@ -45,7 +47,7 @@ class Planner:
         request = self._request
         if request.shared:
             wanted = [{"name": name, **options} for name, options in self._settings["proxmox_bridges"].items()]
-            self._plan_interfaces("bridges", wanted)
+            self._plan_interfaces(ProxmoxStep.BRIDGES, wanted)
         for order in request.orders:
             try:
                 self._plan_vm(order)
@@ -56,11 +58,11 @@ class Planner:
         self._finish_vm_batches()
         return self._plan
 
-    def _send(self, step: str, plural: str, item: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
-        self._plan.batches.setdefault(step, {**shared, plural: []})[plural].append(without_none(item))
-
-    def _report(self, changes: list[Change]) -> None:
-        self._plan.changes.setdefault(self._request.hypervisor.name, []).extend(changes)
+    def _send(self, step: ProxmoxStep, item: Mapping[str, Any], changes: Sequence[Change] = ()) -> None:
+        """`changes` are the hypervisor's own."""
+        empty = {**self._base, **{key: self._shared[key] for key in step.shared}, step.listing: []}
+        self._plan.batches.setdefault(step, empty)[step.listing].append(without_none(item))
+        self._plan.shared.setdefault(step.phase, []).extend(changes)
 
     def _plan_vm(self, order: Order) -> None:
         vm: Vm | None = order.found.detail if order.found else None
@@ -84,7 +86,7 @@ class Planner:
         if any(change.acts for change in changes):
             self._preflight.check_vm(order.name, wanted, vm, new_root=new_root)
             needs_connection = wanted.seed and wanted.seed.delivery == "snippets"
-            self._send("snippet_vms" if needs_connection else "vms", "vms", arguments, self._shared)
+            self._send(ProxmoxStep.SNIPPET_VMS if needs_connection else ProxmoxStep.VMS, arguments)
         if vm and order.spec:
             self._note_dropped_disks(order.name, wanted, vm)
 
@@ -110,18 +112,16 @@ class Planner:
         changes = staging(image, self._request.owner, self._view.files(node))
         if changes and self._first_to_claim(node, image.pattern(self._request.owner)):
             self._preflight.check_image(image, node)
-            self._report(changes)
-            self._send("images", "images", {**asdict(image), "on_node": node}, self._base)
+            self._send(ProxmoxStep.IMAGES, {**asdict(image), "on_node": node}, changes)
 
-    def _plan_interfaces(self, step: str, items: list[dict[str, Any]]) -> None:
+    def _plan_interfaces(self, step: ProxmoxStep, items: list[dict[str, Any]]) -> None:
         edits = {
             edit.name: edit for edit in interfaces.plan(items, self._view.network, self._request.owner, self._borrowed)
         }
         for item in items:
             if changes := edits[item["name"]].changes:
                 self._preflight.need(f"/nodes/{self._view.node}", ["Sys.Modify"])
-                self._report([_of_bridges(change) if change.kind is Kind.REFUSED else change for change in changes])
-                self._send(step, "interfaces", item, self._base)
+                self._send(step, item, [_of_bridges(each) if each.kind is Kind.REFUSED else each for each in changes])
 
     def _plan_leftovers(self) -> None:
         """Images, bridges, and the seeds of VMs that were deleted or migrated by hand."""
@@ -135,13 +135,13 @@ class Planner:
                 if names.is_owned(volume, owner) and self._first_to_claim(node, volume) and volume not in going:
                     storage = volume.partition(":")[0]
                     self._preflight.need(f"/storage/{storage}", FILE_PRIVILEGES)
-                    self._report([deletion(volume)])
                     item = {"name": names.base_name(volume), "storage": storage, "on_node": node, "state": "absent"}
-                    self._send("leftover_files", "images", item, self._base)
+                    self._send(ProxmoxStep.LEFTOVER_FILES, item, [deletion(volume)])
         marked = [name for name in {*network.interfaces, *network.edited()} if network.bears_mark(name, owner)]
         types = {name: entry["type"] for name, entry in network.interfaces.items()}
         self._plan_interfaces(
-            "leftover_bridges", [{"name": name, "type": types.get(name), "state": "absent"} for name in sorted(marked)]
+            ProxmoxStep.LEFTOVER_BRIDGES,
+            [{"name": name, "type": types.get(name), "state": "absent"} for name in sorted(marked)],
         )
 
     def _finish_vm_batches(self) -> None:
@@ -150,7 +150,7 @@ class Planner:
         views = [survey.detail for survey in request.surveys.values() if isinstance(survey.detail, View)]
         peers = sum(view.cluster == self._view.cluster for view in views)
         pinned = sorted(node.vm_id for node in request.inventory.nodes.values() if node.vm_id)
-        for batch in (self._plan.batches[step] for step in ("vms", "snippet_vms") if step in self._plan.batches):
+        for batch in (batch for step, batch in self._plan.batches.items() if step.phase is Phase.VMS):
             disks = [disk for vm in batch["vms"] for disk in (vm.get("root_disk", {}), *vm.get("disks", ()))]
             sharers = peers if any(self._view.is_shared(disk.get("storage", "")) for disk in disks) else 1
             limit = max(1, self._settings["proxmox_storage_concurrency"] // sharers)
