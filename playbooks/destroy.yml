@@ -1,16 +1,20 @@
 ---
 - name: Check the inventory
   hosts: all
-  run_once: true
   gather_facts: false
-  roles:
-    - role: kiln.cluster.preflight
-      preflight_operation: destroy
+  vars: &settings {preflight_operation: destroy, kiln_keep_going: true}
+  tasks:
+    - name: Resolve and check
+      ansible.builtin.import_role: {name: kiln.cluster.preflight, rolespec_validate: false}
 
 - name: Destroy the cluster
   hosts: "{{ query('kiln.cluster.agenda', 'leads') }}"
   gather_facts: false
-  roles:
-    - role: kiln.cluster.machines
-      machines_intent: destroy
-    - kiln.cluster.summary
+  vars: *settings
+  tasks:
+    - name: Delete all that bears its mark
+      ansible.builtin.import_role: {name: kiln.cluster.machines, rolespec_validate: false}
+      vars: {machines_intent: destroy}
+
+    - name: Sum up
+      ansible.builtin.import_role: {name: kiln.cluster.summary, rolespec_validate: false}

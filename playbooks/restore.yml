@@ -2,14 +2,19 @@
 - name: Check the inventory
   hosts: all
   gather_facts: false
-  run_once: true
-  roles:
-    - role: kiln.cluster.preflight
-      preflight_operation: restore
+  vars: &settings {preflight_operation: restore, kiln_keep_going: true}
+  tasks:
+    - name: Resolve and check
+      ansible.builtin.import_role: {name: kiln.cluster.preflight, rolespec_validate: false}
 
 - name: Restore the cluster
   hosts: "{{ query('kiln.cluster.agenda', 'leads') }}"
   gather_facts: false
-  roles:
-    - kiln.cluster.restore
-    - kiln.cluster.summary
+  vars: *settings
+  tasks:
+    - name: Found it from the backup
+      ansible.builtin.import_role: {name: kiln.cluster.restore, rolespec_validate: false}
+
+    - name: Sum up
+      ansible.builtin.import_role: {name: kiln.cluster.summary, rolespec_validate: false}
+      vars: {summary_after: [restore, kubernetes]}

@@ -1,28 +1,28 @@
 ---
 - name: Check the inventory
   hosts: all
-  run_once: true
   gather_facts: false
-  roles:
-    - kiln.cluster.preflight
+  vars: &settings {preflight_operation: site, kiln_keep_going: true}
+  tasks:
+    - name: Resolve and check
+      ansible.builtin.import_role: {name: kiln.cluster.preflight, rolespec_validate: false}
 
 - name: Build the cluster
   hosts: "{{ query('kiln.cluster.agenda', 'leads') }}"
   gather_facts: false
+  vars: *settings
   tasks:
     - name: Make the VMs match the inventory
-      ansible.builtin.import_role:
-        name: kiln.cluster.machines
+      ansible.builtin.import_role: {name: kiln.cluster.machines, rolespec_validate: false}
 
     - name: Wait for the nodes
-      ansible.builtin.import_role:
-        name: kiln.cluster.reach
+      ansible.builtin.import_role: {name: kiln.cluster.reach, rolespec_validate: false}
 
     - name: Bring up Kubernetes, and roll removals and restarts
-      ansible.builtin.include_role:
-        name: kiln.cluster.kubernetes
-      when: ansible_check_mode or lookup('kiln.cluster.agenda', 'nodes_are_up')
+      ansible.builtin.include_role: {name: kiln.cluster.kubernetes, rolespec_validate: false}
+      when: lookup('kiln.cluster.agenda', 'kubernetes_is_due')
+      tags: [kubernetes]
 
     - name: Sum up
-      ansible.builtin.import_role:
-        name: kiln.cluster.summary
+      ansible.builtin.import_role: {name: kiln.cluster.summary, rolespec_validate: false}
+      vars: {summary_after: [reach, kubernetes]}

@@ -2,17 +2,23 @@
 - name: Check the inventory
   hosts: all
   gather_facts: false
-  run_once: true
-  roles:
-    - role: kiln.cluster.preflight
-      preflight_operation: status
+  vars: &settings {preflight_operation: status, kiln_keep_going: true}
+  tasks:
+    - name: Resolve and check
+      ansible.builtin.import_role: {name: kiln.cluster.preflight, rolespec_validate: false}
 
 - name: Look at the cluster
   hosts: "{{ query('kiln.cluster.agenda', 'leads') }}"
   gather_facts: false
-  roles:
-    - role: kiln.cluster.machines
-      machines_intent: inspect
-    - role: kiln.cluster.reach
-      reach_wait: false
-    - kiln.cluster.status
+  vars: *settings
+  tasks:
+    - name: Survey the hypervisors
+      ansible.builtin.import_role: {name: kiln.cluster.machines, rolespec_validate: false}
+      vars: {machines_intent: inspect}
+
+    - name: Try the nodes
+      ansible.builtin.import_role: {name: kiln.cluster.reach, rolespec_validate: false}
+      vars: {reach_wait: false}
+
+    - name: Say how it stands
+      ansible.builtin.import_role: {name: kiln.cluster.status, rolespec_validate: false}

@@ -2,18 +2,27 @@
 - name: Check the inventory
   hosts: all
   gather_facts: false
-  run_once: true
-  roles:
-    - role: kiln.cluster.preflight
-      preflight_operation: upgrade
+  vars: &settings {preflight_operation: upgrade, kiln_keep_going: true}
+  tasks:
+    - name: Resolve and check
+      ansible.builtin.import_role: {name: kiln.cluster.preflight, rolespec_validate: false}
 
 - name: Upgrade the cluster
   hosts: "{{ query('kiln.cluster.agenda', 'leads') }}"
   gather_facts: false
-  roles:
-    - role: kiln.cluster.machines
-      machines_intent: inspect
-    - role: kiln.cluster.reach
-      reach_wait: false
-    - kiln.cluster.rolling
-    - kiln.cluster.summary
+  vars: *settings
+  tasks:
+    - name: Survey the hypervisors
+      ansible.builtin.import_role: {name: kiln.cluster.machines, rolespec_validate: false}
+      vars: {machines_intent: inspect}
+
+    - name: Try the nodes
+      ansible.builtin.import_role: {name: kiln.cluster.reach, rolespec_validate: false}
+      vars: {reach_wait: false}
+
+    - name: Upgrade the nodes in turns
+      ansible.builtin.import_role: {name: kiln.cluster.rolling, rolespec_validate: false}
+
+    - name: Sum up
+      ansible.builtin.import_role: {name: kiln.cluster.summary, rolespec_validate: false}
+      vars: {summary_after: [rolling]}

@@ -10,6 +10,7 @@ from ..plugin_utils.engine.call import ModuleCaller
 from ..plugin_utils.engine.queue import Work
 from ..plugin_utils.engine.store import RunStore
 from ..plugin_utils.output import plain, warn
+from ..plugin_utils.providers.table import Phase
 
 _OPTIONS = {"module": {"type": "str"}}
 
@@ -25,6 +26,8 @@ class ActionModule(ModuleCaller):
         step = work.next_step
         if step is None or step != item["step"]:
             return {"skipped": True, "msg": "the step is not due"}
+        if self._task.check_mode and step.phase not in (Phase.SURVEY, Phase.GUESTS):
+            return {"skipped": True, "msg": "the plan was made outside check mode, so a preview is no result"}
         module = module or step.module
         if not work.routes[step].become:
             self._connection.set_become_plugin(None)  # `ansible_become` set for all hosts beats the task's keyword.

@@ -10,6 +10,8 @@ from ..plugin_utils.reporting.findings import look
 
 
 class ActionModule(RunAction):
+    NEEDS = ()
+
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
         look(run)
         return Outcome()

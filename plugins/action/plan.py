@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from ..module_utils.errors import KilnError
 from ..plugin_utils.engine.action import Outcome, RunAction
+from ..plugin_utils.engine.opening import check_consent
 from ..plugin_utils.engine.queue import queue, read_surveys
 from ..plugin_utils.inventory.problems import Problems
 from ..plugin_utils.model.run import Run
+from ..plugin_utils.operations.schedule import Schedule
 from ..plugin_utils.output import warn
 from ..plugin_utils.planning.identity import owner_of, refuse_if_secrets_are_lost
 from ..plugin_utils.planning.planner import inspect_machines, plan_destroy, plan_machines, verify_destroy
@@ -24,6 +27,8 @@ class ActionModule(RunAction):
         },
         "names": {"type": "list", "elements": "str", "default": []},
     }
+    NEEDS = ()
+    COLLECTS = True
 
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
         intent, problems = options["intent"], Problems()
@@ -36,9 +41,15 @@ class ActionModule(RunAction):
         if intent == "verify_destroy":
             verify_destroy(run)
             return Outcome()
+        if run.operation == "status":
+            raise KilnError(
+                f"a run opened for status only looks; run the role preflight again before the intent {intent}"
+            )
         if intent == "destroy":
+            check_consent(run, intent)
             plan = plan_destroy(run, problems)
         else:
+            run.part(Schedule).pass_if_listed(intent, options["names"])
             plan = plan_machines(run, Intent(intent), options["names"], problems)
         run.planned += [f"{name}: {change}" for name, changes in plan.changes.items() for change in changes]
         for warning in problems.warnings:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from ..plugin_utils.engine.action import Outcome, RunAction
+from ..plugin_utils.engine.agenda import Arrivals
 from ..plugin_utils.model.run import Run
-from ..plugin_utils.nodes.access import has_ssh, write_access_files
+from ..plugin_utils.nodes.access import hand_over, has_ssh, write_access_files
+from ..plugin_utils.nodes.hooks import can_run_hooks, files_for, refuse_hooks_outside
 from ..plugin_utils.nodes.reach import reach
 
 
@@ -15,13 +17,23 @@ class ActionModule(RunAction):
         "names": {"type": "list", "elements": "str", "default": []},
         "wait": {"type": "bool", "default": True},
     }
+    NEEDS = ("machines",)
 
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
         if run.known_secrets is None:
             return Outcome()
         names, wait = options["names"], options["wait"]
-        files_changed = write_access_files(run, for_user=run.operation != "status")
-        named = [machine for machine in run.machines.values() if machine.name in names and machine.answers]
-        machines = list(filter(has_ssh, named if names else (m for m in run.machines.values() if m.awaited)))
-        changes = reach(run, machines, wait=wait and not run.check_mode, apply=wait and run.may_change)
-        return Outcome(files_changed or (wait and bool(changes)), changes if wait else {})
+        scope = [machine for machine in run.machines.values() if machine.name in names or not names]
+        awaited = [machine for machine in scope if (machine.answers if names else machine.awaited)]
+        refuse_hooks_outside(
+            run, files_for("before_kubernetes", awaited if wait else ()), self.place.value("ansible_play_hosts_all")
+        )
+        # First too where a node boots, so that its user can log in while Kiln waits.
+        keeps_files = run.operation != "status"
+        changed = write_access_files(run, for_user=keeps_files and any(machine.fresh for machine in scope))
+        logins = list(filter(has_ssh, awaited))
+        changes = reach(run, logins, wait=wait and not run.check_mode, apply=wait and run.may_change)
+        changed |= write_access_files(run, for_user=keeps_files)
+        hooks = files_for("before_kubernetes", filter(can_run_hooks, awaited if wait else ()))
+        run.keep(Arrivals(hand_over(run, scope), hooks))
+        return Outcome(changed or (wait and bool(changes)), changes if wait else {})

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from ..module_utils.errors import KilnError
 from ..plugin_utils.engine.action import Outcome, RunAction
 from ..plugin_utils.model.run import Run
+from ..plugin_utils.nodes.hooks import refuse_hooks_outside
 from ..plugin_utils.operations import replacement
 from ..plugin_utils.operations.planning import plan, report_restarts
 from ..plugin_utils.operations.rolling import close_turn, finish, open_turn
@@ -25,13 +26,17 @@ class ActionModule(RunAction):
             return self._plan(run)
         schedule = run.part(Schedule)
         if options["phase"] == "finish":
+            schedule.advance("finish")
             if schedule.holds_lease:
                 finish(run, conclude=run.operation != "upgrade" or not run.limited)
             if run.operation == "replace":
                 replacement.end(run)
             return Outcome(changed=bool(schedule.finale))
+        turn = schedule.turns[options["turn"]]
+        schedule.advance(f"{options['phase']}: {turn}")
+        refuse_hooks_outside(run, turn.names, self.place.value("ansible_play_hosts_all"))
         try:
-            (open_turn if options["phase"] == "open" else close_turn)(run, schedule.turns[options["turn"]])
+            (open_turn if options["phase"] == "open" else close_turn)(run, turn)
         except KilnError as error:
             # The play ends here, so the summary cannot tell what else went wrong.
             raise KilnError("\n".join([str(error), *failures(run)])) from None
@@ -47,5 +52,7 @@ class ActionModule(RunAction):
             run.failures.append(str(error))
             schedule = Schedule()
         report_restarts(run, schedule)
+        if not run.check_mode:
+            schedule.start()
         run.keep(schedule)
         return Outcome(changed=bool(schedule), values={"steps": [*map(str, schedule.turns), *schedule.finale]})

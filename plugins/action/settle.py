@@ -16,6 +16,8 @@ class ActionModule(RunAction):
         "strict": {"type": "bool", "default": False},
         "require": {"type": "list", "elements": "str", "default": []},
     }
+    NEEDS = ()
+    COLLECTS = True
 
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
         errors = settle(self.store, run)

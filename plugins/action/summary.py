@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 from ..module_utils.errors import KilnError
 from ..plugin_utils.engine.action import Outcome, RunAction
+from ..plugin_utils.engine.agenda import Agenda
+from ..plugin_utils.engine.verdict import skipped
 from ..plugin_utils.model.run import Run
+from ..plugin_utils.model.stages import Stage
 from ..plugin_utils.operations import replacement
 from ..plugin_utils.output import say
 from ..plugin_utils.reporting.summary import failures, summarise
 
 
 class ActionModule(RunAction):
+    OPTIONS: ClassVar = {"after": {"type": "list", "elements": "str", "default": []}}
+    NEEDS = ()
+
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
-        failed = failures(run)
+        is_due = {
+            "reach": bool(run.stages & {Stage.VMS, Stage.KUBERNETES}),
+            "kubernetes": Agenda.of(run).kubernetes_is_due and not (run.check_mode and run.operation == "restore"),
+        }
+        roles = [role for role in dict.fromkeys(["machines", *options["after"]]) if is_due.get(role, True)]
+        failed = [*(line for role in roles for line in skipped(run, role, ever=True)), *failures(run)]
         destroying = run.operation == "destroy" and not run.check_mode
-        if destroying and not run.gone and not failed:
-            failed = [f"no survey has found the cluster {run.cluster.name} gone, so its secrets are kept"]
+        if destroying and not run.gone:
+            failed.append(f"no survey has found the cluster {run.cluster.name} gone, so its secrets are kept")
         # Whatever is left of the cluster can only be found again with its secrets.
-        destroyed = destroying and not failed and not self._task.check_mode
+        destroyed = destroying and not failed
         changed = destroyed and run.state.clear()
         if run.operation == "site" and run.may_change and not failed:
             replacement.end_if_finished(run)

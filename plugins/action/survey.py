@@ -20,6 +20,12 @@ class ActionModule(RunAction):
         "of": {"type": "str", "default": "hypervisors", "choices": ["hypervisors", "addresses", "consoles"]},
         "wait": {"type": "bool", "default": True},
     }
+    NEEDS = ()
+
+    def begin(self, options: dict[str, Any]) -> Run:
+        """The role `machines` opens a run of its own where `preflight` has not."""
+        implied = "destroy" if self.place.value("machines_intent") == "destroy" else "site"
+        return self.store.remains()[0] or self.place.open(self.store, self.place.value("preflight_operation", implied))
 
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
         if options["of"] == "addresses":
@@ -34,5 +40,5 @@ class ActionModule(RunAction):
 
 def _survey(run: Run, hypervisor: HypervisorSpec) -> Batches:
     batches = backends()[hypervisor.kind].survey_batches(run.inventory, owner_of(run), hypervisor)
-    may_set_up = run.may_change and run.operation != "destroy"
+    may_set_up = run.may_change and run.operation != "destroy" and Phase.SETUP.is_in(run.stages)
     return {step: batch for step, batch in batches.items() if may_set_up or step.phase is not Phase.SETUP}

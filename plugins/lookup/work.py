@@ -48,6 +48,8 @@ class LookupModule(LookupBase):
         kind, part = terms
         store = RunStore()
         busy = Agenda.load(store).busy
+        if not busy:
+            raise AnsibleError(f"Kiln has planned nothing for {kind}; use the role kiln.cluster.machines, which does")
         steps = [step for step in backends()[kind].steps if part in (step.phase, step)]
         if not steps:
             raise AnsibleError(f"{kind} has no phase or step named {part}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,11 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     Display().warning(message)
+
+
+def trace(host: str, command: Sequence[object]) -> None:
+    """Show a command at -vvvv. Secrets travel as input or in files, never in one."""
+    Display().vvvv(f"EXEC {shlex.join(map(str, command))}", host=host)
 
 
 def plain(value: Any) -> Any:

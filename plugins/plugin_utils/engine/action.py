@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import traceback
 from collections.abc import Mapping, Sequence
@@ -15,10 +16,21 @@ from ...module_utils.changes import Change, Kind, as_diff
 from ...module_utils.errors import KilnError
 from ..model.run import Run
 from ..output import plain, say
+from ..planning.identity import load_secrets
+from ..providers.registry import backends, distributions
 from ..reporting.failure import Failure
 from ..reporting.sensitive import masker_for
+from ..state.lock import lock_for
 from .agenda import Agenda
+from .opening import Place, check_consent
+from .queue import Queue, settle
 from .store import RunStore
+from .verdict import require
+
+# Ansible imports an action before it forks a process for each task, and it caches no bytecode for collections.
+# Whatever is loaded now is compiled once, not once per task.
+backends()
+distributions()
 
 
 @dataclass
@@ -46,44 +58,67 @@ class RunAction(ActionBase):
     """Loads the run, lets `perform` work on it, and saves it. Tasks that use one say `run_once: true`."""
 
     OPTIONS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-
+    NEEDS: ClassVar[tuple[str, ...]] = ("machines", "reach")  # The roles that must have run.
+    COLLECTS = False  # It takes in the hypervisors' results.
     _requires_connection = False
 
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
         raise NotImplementedError
 
-    def begin(self, task_vars: dict[str, Any], options: dict[str, Any]) -> Run:
+    def begin(self, options: dict[str, Any]) -> Run:
         return self.store.load()
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        self.store = RunStore()
+        self.store, self.place = RunStore(), Place(self._task, self._templar, task_vars or {})
         options = plain(self.validate_argument_spec(dict(self.OPTIONS))[1])
+        step = " ".join([self._name, *(options[key] for key, option in self.OPTIONS.items() if option.get("required"))])
         try:
-            run = self.begin(task_vars or {}, options)
+            self.place.refuse_free_strategy()
+            run = self.begin(options)
             try:
+                self._enter(run)
                 outcome = self.perform(run, options)
+                run.results.append(step)
             finally:
                 self.store.save(run)
                 Agenda.of(run).save(self.store)
         except KilnError as error:
-            return {"failed": True, "msg": f"{error}{self._note_failure(str(error), task_vars or {})}"}
+            return {"failed": True, "msg": self.noted(str(error))}
         except Exception:
-            say(self._note_failure(traceback.format_exc().strip(), task_vars or {}))
+            say(self.noted(traceback.format_exc().strip()).rpartition("\n")[2])
             raise
         return outcome.report(diff=bool(self._task.diff))
 
-    def _note_failure(self, error: str, task_vars: dict[str, Any]) -> str:
-        """Keep the error for the report. Gives the line that says how to get that."""
+    @property
+    def _name(self) -> str:
+        return type(self).__module__.rpartition(".")[2]
+
+    def _enter(self, run: Run) -> None:
+        """Check mode is each task's own, so the run may come to change things at any of them."""
+        if run.check_mode and not self._task.check_mode:
+            run.prepared = False  # A preview downloads nothing.
+        run.check_mode = bool(self._task.check_mode)
+        self.place.refuse_late_variables(run)
+        check_consent(run, run.operation)
+        locks = run.may_change and not run.locked
+        if locks:
+            lock_for(run.state, os.getppid())
+            run.locked = True
+        if locks or not run.results:
+            run.known_secrets = load_secrets(run.cluster)
+        if run.part(Queue).busy and not self.COLLECTS:
+            run.failures += [*settle(self.store, run), "the step that takes in the hypervisors' results was skipped"]
+        require(run, self._name, self.NEEDS)
+
+    def noted(self, error: str) -> str:
+        """Keep the error for the report. Gives it back with the line that says how to get that."""
         run, inventory = self.store.remains()
         with suppress(OSError):  # A full disk must not hide the error itself.
             self.store.add_error(error)
             if run and run.locked:
-                mask = masker_for(task_vars["hostvars"], inventory, run.known_secrets)
+                mask = masker_for(self.place.variables["hostvars"], inventory, run.known_secrets)
                 Failure.of(run, plain(self._task.name), error, mask).write(run.state)
-        if self._task.ignore_errors:
-            return ""
-        sources = (word for source in task_vars.get("ansible_inventory_sources", ()) for word in ("-i", source))
-        return (
-            f"\nFor a bug report without secrets: {shlex.join(['ansible-playbook', 'kiln.cluster.report', *sources])}"
-        )
+        sources = (word for source in self.place.value("ansible_inventory_sources", []) for word in ("-i", source))
+        command = shlex.join(["ansible-playbook", "kiln.cluster.report", *sources])
+        return error if self._task.ignore_errors else f"{error}\nFor a bug report without secrets: {command}"

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..model.run import Run
+from ..model.stages import Stage
 from ..nodes.doubts import Doubts
-from ..operations.schedule import Schedule, rebuilt_in
+from ..nodes.hooks import can_run_hooks, files_for, has_hooks
+from ..operations.schedule import Schedule, Turn, Verb, rebuilt_in
 from .queue import Queue
 from .store import RunStore
 
@@ -29,6 +31,10 @@ class Agenda:
     rolls: bool = False
     to_stage: list[str] = field(default_factory=list)
     turns: list[dict[str, Any]] = field(default_factory=list)
+    may_change: bool = False
+    kubernetes_is_due: bool = False
+    hand_over: list[dict[str, Any]] = field(default_factory=list)  # Each node's name and its connection variables.
+    before_kubernetes: dict[str, list[str]] = field(default_factory=dict)  # Task files by node.
 
     @classmethod
     def load(cls, store: RunStore) -> Agenda:
@@ -41,6 +47,8 @@ class Agenda:
     def of(cls, run: Run) -> Agenda:
         machines, schedule = run.machines.values(), Schedule() if run.check_mode else run.part(Schedule)
         busy = {name: run.inventory.hypervisors[name].kind for name in run.part(Queue).busy}
+        arrivals = run.part(Arrivals)
+        nodes_are_up = any(machine.running or (machine.leaving and machine.exists) for machine in machines)
         return cls(
             leads=_leads(run),
             distribution=run.cluster.distribution,
@@ -48,21 +56,44 @@ class Agenda:
             busy_kinds=sorted(set(busy.values())),
             destroy_is_unproven=run.may_change and not (run.gone or run.failures or run.unobserved),
             record_is_stale=run.may_change and run.records.stale,
-            nodes_are_up=any(machine.running or (machine.leaving and machine.exists) for machine in machines),
+            nodes_are_up=nodes_are_up,
             addresses_wanted=any(machine.running and machine.address is None for machine in machines),
             addresses_doubted=bool(run.part(Doubts).names),
             consoles_wanted=any(machine.error and machine.console is None for machine in machines),
             rolls=bool(schedule),
             to_stage=rebuilt_in(schedule.turns),
-            turns=[
-                {"title": str(t), "names": list(t.names), "intent": str(t.intent or ""), "boots": t.awaits_boot(run)}
-                for t in schedule.turns
-            ],
+            turns=[_describe(run, turn) for turn in schedule.turns],
+            may_change=run.may_change,
+            kubernetes_is_due=Stage.KUBERNETES in run.stages and (run.check_mode or nodes_are_up),
+            hand_over=arrivals.hand_over,
+            before_kubernetes=arrivals.before_kubernetes,
         )
 
 
+@dataclass
+class Arrivals:
+    """What the last login leaves for the tasks after it."""
+
+    hand_over: list[dict[str, Any]] = field(default_factory=list)
+    before_kubernetes: dict[str, list[str]] = field(default_factory=dict)
+
+
+def _describe(run: Run, turn: Turn) -> dict[str, Any]:
+    machines = [run.machines[name] for name in turn.names if name in run.machines]
+    returning = (m for m in machines if turn.verb is not Verb.REMOVE and m.spec and m.spec.state == "running")
+    return {
+        "title": str(turn),
+        "verb": str(turn.verb),
+        "names": list(turn.names),
+        "intent": str(turn.intent or ""),
+        "boots": turn.awaits_boot(run),
+        "before": files_for("before_turn", filter(can_run_hooks, machines if turn.disrupts else ())),
+        "after": files_for("after_turn", returning),
+    }
+
+
 def _leads(run: Run) -> list[str]:
-    """One selected host per hypervisor, as far as --limit leaves that many."""
+    """One selected host per hypervisor, as far as --limit leaves that many, and the nodes that run their own tasks."""
     hypervisors = run.inventory.hypervisors
     selected = [name for name in (*hypervisors, *run.inventory.nodes) if name in run.selection]
-    return selected[: len(hypervisors)]
+    return [name for index, name in enumerate(selected) if index < len(hypervisors) or has_hooks(run, name)]

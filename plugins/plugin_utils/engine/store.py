@@ -25,7 +25,7 @@ class RunStore:
     def load(self) -> Run:
         run: Run | None = self.read("run")
         if run is None:
-            raise KilnError("the inventory has not been resolved; run the role kiln.cluster.preflight first")
+            raise KilnError("Kiln has not read the inventory yet; run the role kiln.cluster.machines before this one")
         return run
 
     def save(self, run: Run) -> None:

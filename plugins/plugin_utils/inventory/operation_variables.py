@@ -6,6 +6,7 @@ from . import values
 from .variable import Scope, Variable
 
 _DAY = 86400
+_HOOK = values.list_of(values.existing_file)
 
 VARIABLES = (
     Variable(
@@ -44,4 +45,12 @@ VARIABLES = (
         default_doc="the newest in the state folder",
     ),
     Variable("cluster_status_file", Scope.CLUSTER, values.path, "A file to which `status` also writes JSON."),
+    Variable(
+        "node_hooks",
+        Scope.NODE,
+        values.options(before_kubernetes=_HOOK, before_turn=_HOOK, after_turn=_HOOK),
+        "Files of your own tasks, run on the node: `before_kubernetes`, `before_turn`, `after_turn`. "
+        "See [your own playbooks](playbooks.md).",
+        default={},
+    ),
 )

@@ -15,7 +15,7 @@ import yaml
 from ...module_utils.serialise import dump_yaml
 from ..inventory.specs import ClusterSpec
 from ..model.run import Run
-from ..state.folder import KUBECONFIG
+from ..state.folder import KUBECONFIG, SSH_CONFIG
 from .credentials import Authority, Credentials
 
 API_PORT = 6443
@@ -87,6 +87,7 @@ def _suggest_kubectl(run: Run) -> None:
     jump = next((server.jump for server in run.control_plane if server.jump), None)
     commands = [command]
     if jump:
-        proxy = shlex.join(["ssh", "-fND", str(_SOCKS_PORT), *jump])
+        lasting = {str(run.scratch_dir / SSH_CONFIG): str(run.state.path / SSH_CONFIG)}
+        proxy = shlex.join(["ssh", "-fND", str(_SOCKS_PORT), *(lasting.get(word, word) for word in jump)])
         commands = [proxy, THROUGH_THE_PROXY + command]
     run.commands += [command for command in commands if command not in run.commands]

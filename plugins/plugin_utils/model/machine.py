@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ...module_utils.changes import Change, Kind
-from ..inventory.specs import NodeSpec, Role
+from ..inventory.specs import Connection, NodeSpec, Role
 from .provenance import Built
 from .survey import FoundVm
 
@@ -28,6 +28,8 @@ class Machine:
     leaving: bool = False  # `vm_state: absent` or pruned. A member's VM stays until it is ordered deleted.
     address: str | None = None
     jump: tuple[str, ...] = ()  # The `ssh` arguments of the host through which it is reached.
+    connection: Connection = field(default_factory=Connection)  # As far as the inventory's counts for it.
+    port: int | None = None  # Where its sshd has answered, if the inventory names another than the usual.
     reached: bool = False  # It answered over SSH in this run.
     error: str = ""  # Why it did not, or why its API did not: the summary fails with this and its console's tail.
     console: str | None = None

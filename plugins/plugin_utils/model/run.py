@@ -13,6 +13,7 @@ from ..state.folder import StateFolder
 from ..state.secrets import Secrets
 from .machine import Machine
 from .record import Record, Records
+from .stages import ALL_STAGES, Stage
 from .survey import Survey
 
 T = TypeVar("T")
@@ -28,6 +29,8 @@ class Run:
     scratch_dir: Path  # Private, and gone when the run ends.
     confirm: str = ""
     known_secrets: Secrets | None = None
+    stages: frozenset[Stage] = ALL_STAGES
+    results: list[str] = field(default_factory=list)  # The steps on the controller that have one, in order.
     surveys: dict[str, Survey] = field(default_factory=dict)
     unobserved: dict[str, str] = field(default_factory=dict)  # Why, by hypervisor.
     machines: dict[str, Machine] = field(default_factory=dict)  # The control plane first.

@@ -55,29 +55,47 @@ def _unobserved_hosts(run: Run) -> dict[str, dict[str, Any]]:
         return {}
 
 
+def hand_over(run: Run, machines: Sequence[Machine]) -> list[dict[str, Any]]:
+    """For the plays that follow in this run. They use its own files, which check mode and `status` write too."""
+    reachable = (m for m in machines if m.spec and m.running and m.address and has_ssh(m))
+    return [{"name": machine.name, **_variables(run, machine, run.scratch_dir)} for machine in reachable]
+
+
 def _overlay(run: Run, machines: Sequence[Machine]) -> str:
     hosts = _unobserved_hosts(run)
-    for machine in machines:
-        if machine.spec and machine.built:
-            hosts[machine.name] = {"kiln_hypervisor": machine.hypervisor, "kiln_address": machine.address}
-            if has_ssh(machine):
-                arguments = shlex.join(["-F", str(run.state.path / SSH_CONFIG)])
-                connection = {"ansible_host": machine.name, "ansible_user": machine.built.user}
-                # Ansible shares connections by host name, and another cluster may have a node of this name.
-                sharing = {"ansible_control_path_dir": f"~/.ansible/cp/{run.secrets.id}"}
-                hosts[machine.name] |= {**connection, **sharing, "ansible_ssh_common_args": arguments}
+    hosts |= {machine.name: _variables(run, machine, run.state.path) for machine in machines if machine.spec}
     return _HEADER + dump_yaml({"all": {"hosts": dict(sorted(hosts.items()))}})
+
+
+def _variables(run: Run, machine: Machine, folder: Path) -> dict[str, Any]:
+    variables: dict[str, Any] = {"kiln_hypervisor": machine.hypervisor, "kiln_address": machine.address}
+    connection = machine.connection
+    if machine.built and has_ssh(machine):
+        variables |= {
+            "ansible_connection": "ssh",
+            "ansible_host": machine.name,
+            "ansible_user": connection.user or machine.built.user,
+            "ansible_host_key_checking": True,
+            "ansible_ssh_common_args": shlex.join(["-F", str(folder / SSH_CONFIG)]),
+            # Ansible shares connections by host name, and another cluster may have a node of this name.
+            "ansible_control_path_dir": f"~/.ansible/cp/{run.secrets.id}",
+        }
+        variables |= {"ansible_port": machine.port or connection.port} if connection.port else {}
+        variables |= {"ansible_ssh_extra_args": ""} if connection.arguments else {}
+    return variables | ({"kiln_ssh_args": connection.arguments} if connection.arguments else {})
 
 
 def _ssh_config(machines: Sequence[Machine], folder: Path) -> str:
     lines = []
     for machine in machines:
         if machine.address and machine.built:
+            connection = machine.connection
             lines += [f"Host {machine.name}", f"  HostName {machine.address}", f"  User {machine.built.user}"]
-            lines += [f"  HostKeyAlias {machine.vm_name}"]
-            if machine.jump:
-                jump = shlex.join(machine.jump).replace("%", "%%")
-                lines += [f"  ProxyCommand ssh -oConnectTimeout=10 -W '[%h]:%p' {jump}"]
+            lines += [f"  HostKeyAlias {machine.vm_name}", *(f"  {option}" for option in connection.options)]
+            lines += [f"  Port {machine.port or connection.port}"] if connection.port else []
+            # Not ProxyJump, which would log in to the bastion with this file too.
+            jump = f"ssh -oConnectTimeout=10 -W '[%h]:%p' {shlex.join(machine.jump).replace('%', '%%')}"
+            lines += [f"  ProxyCommand {connection.proxy_command or jump}"] if machine.jump else []
     lines += [
         "Host *",
         f"  IdentityFile {_quoted(folder / SSH_KEY)}",

@@ -57,6 +57,8 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
                 raise NotYet(reply.stderr.strip())
             if reply.status:
                 raise KilnError(f"cannot set up the login: {reply.stderr.strip()}")
+            if machine.port not in (None, machine.connection.port):
+                ssh.find_port(machine)  # First boot has ended, and may have moved sshd.
             return reply.stdout.split()
 
         if machine.address is None:
@@ -75,6 +77,9 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
     for machine in machines:
         machine.reached = machine.name in words
         machine.error = errors.get(machine.name, "") if wait else ""
+        shared = machine.hypervisor and run.inventory.hypervisors[machine.hypervisor].connection.port
+        if machine.port not in (None, port := machine.connection.port) and port != shared:
+            warn(f"{machine.name}: ansible_port: no sshd answers at {port}, so Kiln uses {machine.port}")
         if machine.fresh and "cloud-init-errors" in words.get(machine.name, ()):
             warn(f"{machine.name}: cloud-init reported errors; run `cloud-init status --long` on it")
     changes = {name: [change for word, change in _CHANGES.items() if word in said] for name, said in words.items()}

@@ -16,10 +16,14 @@ from typing import IO
 from ...module_utils.errors import KilnError
 from ..model.machine import Machine
 from ..model.run import Run
+from ..output import trace
 from ..state.folder import SSH_CONFIG
 from .waiting import NotYet, wait_for
 
 _SSH_FAILED = 255
+_USUAL_PORT = 22
+# It needs no shell on the bastion, and ends when its input closes, so that it cannot outlive a run that is killed.
+_TUNNEL = 'exec 3<&0; { cat <&3; kill $$; } >/dev/null 2>&1 & exec ssh -N "$@"'
 _AS_ROOT = 'if [ "$(id -u)" = 0 ]; then exec {0}; else exec sudo -n {0}; fi'
 # The braces make the shell read the whole script first, so that no command in it can swallow the rest.
 _WHOLE_SCRIPT = "{{\n{}\n}} </dev/null\n"
@@ -66,6 +70,18 @@ class Ssh:
             command = [*self._ssh(machine), "-O", "exit", machine.name]
             subprocess.run(command, cwd=self._sockets, capture_output=True, check=False)
 
+    def find_port(self, machine: Machine) -> None:
+        """`ansible_port` if sshd answers there. It may be the hypervisors' alone, or await first boot."""
+        errors = []
+        for port in (machine.connection.port, _USUAL_PORT):
+            machine.port = port
+            try:
+                self._call(machine, "true", None, None, 60, False)
+                return
+            except Unreachable as error:
+                errors.append(error)
+        raise errors[0]
+
     def _ssh(self, machine: Machine) -> list[str]:
         # The socket's path is relative because the whole of it may not exceed about 100 bytes.
         sharing = [
@@ -73,6 +89,7 @@ class Ssh:
             f"-oControlPath=./{_socket_name(machine)}",
             "-oControlPersist=30",
             "-oBatchMode=yes",
+            *([f"-p{machine.port}"] if machine.port else []),
         ]
         return ["ssh", "-F", str(self._config), *sharing]
 
@@ -87,11 +104,15 @@ class Ssh:
     ) -> Reply:
         if machine.address is None:
             raise Unreachable("its address is not known")
+        if machine.connection.port not in (None, _USUAL_PORT) and machine.port is None:
+            self.find_port(machine)
+        command_line = [*self._ssh(machine), machine.name, _AS_ROOT.format(command)]
+        trace(machine.name, command_line)
         # Files, not pipes: the kept connection inherits them, and a pipe would stay open for as long as it lives.
         with tempfile.TemporaryFile(dir=self._sockets) as stdout, tempfile.TemporaryFile(dir=self._sockets) as stderr:
             try:
                 status = subprocess.run(
-                    [*self._ssh(machine), machine.name, _AS_ROOT.format(command)],
+                    command_line,
                     stdin=stdin or subprocess.DEVNULL,
                     stdout=into or stdout,
                     stderr=stderr,
@@ -100,11 +121,13 @@ class Ssh:
                     check=False,
                 ).returncode
             except subprocess.TimeoutExpired:
+                machine.port = None
                 raise Unreachable(f"no answer from {machine.address} within {timeout:.0f} s") from None
             except FileNotFoundError:
                 raise KilnError("the controller has no ssh program; install OpenSSH's client") from None
             reply = Reply(status, _content(stdout), _content(stderr))
         if status == _SSH_FAILED:
+            machine.port = None
             raise Unreachable(_last_line(reply.stderr) or f"the connection to {machine.address} broke")
         if status and check:
             raise KilnError(reply.stderr.strip() or f"a command ended with status {status}")
@@ -127,11 +150,11 @@ def forward(jump: tuple[str, ...], option: Callable[[int], str]) -> Iterator[int
     with socket.create_server(("127.0.0.1", 0)) as probe:
         local = probe.getsockname()[1]
     options = ["-oBatchMode=yes", "-oExitOnForwardFailure=yes", "-oControlPath=none", option(local)]
-    # `cat` ends when its input closes, so the tunnel cannot outlive a run that is killed.
+    trace(jump[-1], ["ssh", "-N", *options, *jump])
     with (
         tempfile.TemporaryFile() as stderr,
         subprocess.Popen(
-            ["ssh", *options, *jump, "cat"], stdin=subprocess.PIPE, stdout=stderr, stderr=stderr
+            ["sh", "-c", _TUNNEL, "ssh", *options, *jump], stdin=subprocess.PIPE, stdout=stderr, stderr=stderr
         ) as process,
     ):
 
@@ -151,7 +174,7 @@ def forward(jump: tuple[str, ...], option: Callable[[int], str]) -> Iterator[int
 
 
 def _socket_name(machine: Machine) -> str:
-    return hashlib.sha256(f"{machine.name} {machine.address}".encode()).hexdigest()[:16]
+    return hashlib.sha256(f"{machine.name} {machine.address} {machine.port}".encode()).hexdigest()[:16]
 
 
 def _content(file: IO[bytes]) -> str:

@@ -60,9 +60,31 @@ class Schedule:
     turns: list[Turn] = field(default_factory=list)
     finale: list[str] = field(default_factory=list)  # The cluster-wide upgrades, after the last turn.
     holds_lease: bool = False
+    ahead: list[str] = field(default_factory=list)  # The steps still to come, which run in this order or not at all.
+
+    def start(self) -> None:
+        for turn in self.turns:
+            middle = [_vm_step(turn.intent, turn.names)] if turn.intent else []
+            self.ahead += [f"open: {turn}", *middle, f"close: {turn}"]
+        self.ahead += ["finish"] if self else []
+
+    def advance(self, step: str) -> None:
+        """Raises KilnError unless this step is next: no VM may stop because its drain was skipped."""
+        if self.ahead[:1] != [step]:
+            lacking = self.ahead[0] if self.ahead else "rolling plan"
+            raise KilnError(f"the step '{lacking}' was skipped, so Kiln stops here; run again to go on")
+        del self.ahead[0]
+
+    def pass_if_listed(self, intent: str, names: Sequence[str]) -> None:
+        if (step := _vm_step(intent, names)) in self.ahead:
+            self.advance(step)
 
     def __bool__(self) -> bool:
         return bool(self.turns or self.finale)
+
+
+def _vm_step(intent: str, names: Sequence[str]) -> str:
+    return f"{intent} the VM of {', '.join(names)}"
 
 
 def site_turns(run: Run, nodes: Mapping[str, Node], down: Collection[str]) -> list[Turn]:

@@ -13,10 +13,12 @@ from ..inventory.problems import Problems, name_some
 from ..model.machine import Machine
 from ..model.provenance import Provenance
 from ..model.run import Run
+from ..model.stages import Stage
 from ..providers.backend import Batches, Intent, Order, Plan, Request
 from ..providers.registry import backends, distributions
 from .guards import check_distribution, check_orders, check_roster
 from .identity import mint_secrets, owner_of, refuse_if_secrets_are_lost
+from .narrowing import check_members_exist, narrow
 from .orders import must_leave_first, order_for, resident
 from .roster import adopt_record, locate, take_roster
 
@@ -54,6 +56,7 @@ def plan_machines(run: Run, intent: Intent, names: Collection[str], problems: Pr
         run.known_secrets = mint_secrets(run)
     take_roster(run, problems)
     check_roster(run, problems)
+    check_members_exist(run, problems)
     problems.raise_any()
     if not run.prepared:
         distributions()[run.cluster.distribution].prepare(run, problems)
@@ -146,8 +149,10 @@ def _ask_backends(
             continue
         residents = [spec for m in run.machines.values() if m.hypervisor == name and (spec := resident(m))]
         request = Request(run.inventory, owner, hypervisor, run.surveys, own, residents, shared, destroy, ledger)
-        _add(run, result, name, backends()[hypervisor.kind].plan(request, problems))
+        _add(run, result, name, narrow(run, name, backends()[hypervisor.kind].plan(request, problems), problems))
     result.effects = [Aftermath(order.name, order.intent, order.provenance, _runs_after(order)) for order in orders]
+    if Stage.VMS not in run.stages:
+        result.effects.clear()
     return result
 
 

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from ...module_utils.changes import Change, Kind
 from ..inventory.problems import Problems
-from ..inventory.specs import NodeSpec, Role
+from ..inventory.specs import Connection, HypervisorSpec, NodeSpec, Role
 from ..model.machine import Machine
 from ..model.run import Run
 from ..model.survey import FoundVm
-from ..nodes.access import last_known_hypervisors
+from ..nodes.access import has_ssh, last_known_hypervisors
 from ..providers.registry import backends
 from ..resolving.resolve import fit
+from ..state.folder import SSH_CONFIG
 from .placement import place
 from .rebuilds import built_from, rebuild_changes, rewired, with_macs
 
@@ -112,7 +113,7 @@ def _carry_over(run: Run, machine: Machine) -> Machine:
         machine.arch = (machine.spec and machine.spec.arch) or run.surveys[machine.hypervisor].arch
     if earlier := run.machines.get(machine.name):
         machine.fresh, machine.reached, machine.address = earlier.fresh, earlier.reached, earlier.address
-        machine.error, machine.console = earlier.error, earlier.console
+        machine.error, machine.console, machine.port = earlier.error, earlier.console, earlier.port
         machine.changes += earlier.pending(Kind.RESTART)
     locate(run, machine)
     return machine
@@ -124,4 +125,19 @@ def locate(run: Run, machine: Machine) -> None:
         hypervisor = run.inventory.hypervisors[machine.hypervisor]
         backend, nic = backends()[hypervisor.kind], machine.built.lifeline
         machine.address = nic.addresses[0] if nic.addresses else machine.address
-        machine.jump = backend.jump(hypervisor) if backend.is_private(nic, hypervisor) else ()
+        machine.connection = own = _connection(run, machine, hypervisor, is_private=backend.is_private(nic, hypervisor))
+        if own.proxy_command and has_ssh(machine):
+            # Such a command leads to one port only, so tunnels go through the node itself.
+            machine.jump = ("-F", str(run.scratch_dir / SSH_CONFIG), machine.name)
+        else:
+            machine.jump = own.jump or (backend.jump(hypervisor) if backend.is_private(nic, hypervisor) else ())
+
+
+def _connection(run: Run, machine: Machine, hypervisor: HypervisorSpec, *, is_private: bool) -> Connection:
+    """Without what the node only shares with its hypervisor, whose private networks no other bastion reaches."""
+    # A VM that left the inventory is most likely reached as the others are.
+    spec = machine.spec or next(iter(run.inventory.nodes.values()), None)
+    connection = spec.connection if spec else Connection()
+    if is_private and connection.arguments == hypervisor.connection.arguments:
+        connection = replace(connection, jump=(), proxy_command="")
+    return replace(connection, user=None) if connection.user == hypervisor.connection.user else connection

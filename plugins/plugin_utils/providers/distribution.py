@@ -19,6 +19,7 @@ class Distribution:
     """
 
     variables: tuple[Variable, ...] = ()
+    role_steps: tuple[str, ...] = ()  # What its role must have results of; see engine/verdict.py.
     image: str | None = None  # Its nodes' default image. `shape` turns this name, and `NAME-anything`, into a source.
     first_boot: str | None = None  # Set by a distribution whose nodes boot from its own `seed`, and have no SSH.
 

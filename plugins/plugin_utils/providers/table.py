@@ -5,6 +5,8 @@ from __future__ import annotations
 from enum import StrEnum
 from typing import Self
 
+from ..model.stages import ALL_STAGES, Stage
+
 
 class Phase(StrEnum):
     """One task of a back end's role."""
@@ -18,6 +20,21 @@ class Phase(StrEnum):
     VMS = "vms"
     LEFTOVERS = "leftovers"
     GUESTS = "guests"
+
+    def is_in(self, stages: frozenset[Stage]) -> bool:
+        return not stages.isdisjoint(_STAGES.get(self, ALL_STAGES))
+
+
+_STAGES = {
+    Phase.SETUP: {Stage.HOSTS},
+    Phase.BRIDGES: {Stage.HOSTS},
+    # The cluster's own pool and networks come with whatever needs them.
+    Phase.POOLS: {Stage.HOSTS, Stage.IMAGES, Stage.VMS},
+    Phase.NETWORKS: {Stage.HOSTS, Stage.VMS},
+    Phase.IMAGES: {Stage.IMAGES},
+    Phase.VMS: {Stage.VMS},
+    Phase.LEFTOVERS: {Stage.VMS},
+}
 
 
 class Step(StrEnum):

@@ -9,6 +9,7 @@ from ...module_utils.changes import Kind
 from ..inventory.problems import name_some
 from ..model.machine import Machine
 from ..model.run import Run
+from ..model.stages import Stage
 from ..nodes.access import has_ssh
 from ..output import table
 from ..state.folder import OVERLAY, SSH_CONFIG
@@ -28,11 +29,15 @@ def summarise(run: Run) -> str:
     return "\n\n".join(section for section in sections if section)
 
 
-def failures(run: Run) -> list[str]:
+def failures(run: Run, *, of_nodes: bool = True) -> list[str]:
     lines = [f"{name} did not answer: {reason}" for name, reason in run.unobserved.items()]
     if waiting := [m.name for m in run.machines.values() if m.selected and m.hypervisor is None and not m.leaving]:
         lines.append(f"{name_some(waiting)}: left alone, as they may be on a hypervisor that did not answer")
-    return [*lines, *run.failures, *(silence(machine) for machine in run.machines.values() if machine.error)]
+    return [
+        *lines,
+        *run.failures,
+        *(silence(machine) for machine in run.machines.values() if machine.error and of_nodes),
+    ]
 
 
 def silence(machine: Machine) -> str:
@@ -45,7 +50,7 @@ def _row(run: Run, machine: Machine) -> tuple[str, ...]:
     if machine.hypervisor is None:
         state = "unknown"
     elif not machine.exists:
-        state = "to be created" if run.check_mode else "incomplete"
+        state = "to be created" if run.check_mode or Stage.VMS not in run.stages else "incomplete"
     else:
         state = "no answer" if machine.error else "running" if machine.running else "stopped"
     role = machine.role.value.replace("_", " ")

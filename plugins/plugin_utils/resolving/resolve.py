@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -20,6 +19,7 @@ from ..providers.backend import Backend
 from ..providers.distribution import Distribution
 from ..providers.registry import backends, distributions
 from .checks import check_addresses, check_cluster, check_uniqueness
+from .connection import login_arguments, node_connection, written_connection
 from .nodes import build_node
 from .reader import HostReader, defaults
 from .spelling import likely_meant
@@ -83,7 +83,11 @@ class _Resolver:
         hypervisors = {host: self._hypervisor(host, kind) for host, kind in kinds.items()}
         distribution = distributions().get(cluster.distribution, Distribution())
         variables = _scoped(
-            Scope.NODE, NODE_VARIABLES, distribution.variables, *(b.variables for b in backends().values())
+            Scope.NODE,
+            NODE_VARIABLES,
+            OPERATION_VARIABLES,
+            distribution.variables,
+            *(b.variables for b in backends().values()),
         )
         nodes = {host: self._node(host, role, variables, distribution, hypervisors) for host, role in roles.items()}
         inventory = Inventory(cluster, hypervisors, nodes)
@@ -177,13 +181,15 @@ class _Resolver:
     def _hypervisor(self, host: str, kind: str) -> HypervisorSpec:
         reader = self._reader(host)
         variables = _scoped(Scope.HYPERVISOR, backends()[kind].variables)
+        connection = written_connection(reader)
         return HypervisorSpec(
             name=host,
             kind=kind,
             settings=defaults(variables) | reader.given(variables),
             local=reader.raw("ansible_connection") in ("local", "ansible.builtin.local"),
             python=reader.raw("ansible_python_interpreter"),
-            ssh=_ssh_arguments(reader),
+            ssh=login_arguments(reader, connection),
+            connection=connection,
         )
 
     def _node(
@@ -199,6 +205,12 @@ class _Resolver:
         candidates = self._candidates(reader, settings["vm_hypervisor"], hypervisors)
         own_distribution = Distribution() if role is Role.VM else distribution
         node = build_node(host, role, candidates, settings, own_distribution, reader.reject)
+        node = replace(node, connection=node_connection(reader, node.address))
+        if node.connection.proxy_command and own_distribution.first_boot:
+            advice = "Kiln goes to it directly; to use a bastion, name it with -J"
+            self._problems.warn(
+                host, "ansible_ssh_common_args", f"the node has no SSH for this ProxyCommand, so {advice}"
+            )
         if node.state == "absent":
             return node
         check_first_boot(node, self._problems)
@@ -230,15 +242,3 @@ class _Resolver:
 
 def _scoped(scope: Scope, *tables: Iterable[Variable]) -> list[Variable]:
     return [variable for table in tables for variable in table if scope in variable.scope]
-
-
-def _ssh_arguments(reader: HostReader) -> tuple[str, ...]:
-    key = reader.raw("ansible_ssh_private_key_file", "ansible_private_key_file")
-    flags = {
-        "-l": reader.raw("ansible_ssh_user", "ansible_user"),
-        "-p": reader.raw("ansible_ssh_port", "ansible_port"),
-        "-i": key and Path(key).expanduser().absolute(),
-    }
-    extra = " ".join(reader.raw(name) or "" for name in ("ansible_ssh_common_args", "ansible_ssh_extra_args"))
-    named = (word for flag, value in flags.items() if value for word in (flag, str(value)))
-    return (*named, *shlex.split(extra), str(reader.raw("ansible_ssh_host", "ansible_host") or reader.name))

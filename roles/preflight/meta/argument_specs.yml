@@ -2,7 +2,7 @@
 argument_specs:
   main:
     short_description: Resolve and check the inventory
-    description: Give its play the keyword C(run_once), or this specification is checked once for every host.
+    description: It opens a run for the play's hosts. The role C(machines) does the same where this one has not run.
     options:
       preflight_operation:
         description: The playbook that is running.

@@ -3,3 +3,4 @@
   kiln.cluster.preflight:
     operation: "{{ preflight_operation | default('site') }}"
   run_once: true
+  tags: ["{{ ['hosts', 'images', 'vms', 'kubernetes'] | difference(ansible_skip_tags) }}"]

@@ -8,6 +8,7 @@
 - name: Ask the hypervisors
   ansible.builtin.include_role:
     name: kiln.cluster.{{ reach_kind }}_vms
+    rolespec_validate: false
     tasks_from: guests
   loop: "{{ query('kiln.cluster.agenda', 'busy_kinds') }}"
   loop_control: {loop_var: reach_kind}

@@ -2,12 +2,14 @@
 - name: Survey the hypervisors
   ansible.builtin.import_role:
     name: kiln.cluster.machines
-  vars: {machines_intent: inspect}
+    rolespec_validate: false
+  vars: {machines_intent: inspect, kiln_keep_going: true}  # noqa: var-naming[no-role-prefix]
 
 - name: Try to log in to the nodes
   ansible.builtin.import_role:
     name: kiln.cluster.reach
-  vars: {reach_wait: false}
+    rolespec_validate: false
+  vars: {reach_wait: false, kiln_keep_going: true}  # noqa: var-naming[no-role-prefix]
 
 - name: Ask the nodes for their versions and logs
   kiln.cluster.diagnose:

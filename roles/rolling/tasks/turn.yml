@@ -1,4 +1,11 @@
 ---
+- name: Run the nodes' own tasks that come before a turn
+  ansible.builtin.include_tasks:
+    file: "{{ rolling_hook }}"
+    apply: {any_errors_fatal: true}
+  loop: "{{ rolling_turn.before.get(inventory_hostname, []) }}"
+  loop_control: {loop_var: rolling_hook}
+
 - name: Guard the quorum, and drain
   kiln.cluster.rolling:
     phase: open
@@ -8,6 +15,7 @@
 - name: Restart, rebuild or delete the VM
   ansible.builtin.include_role:
     name: kiln.cluster.machines
+    rolespec_validate: false
   vars:
     machines_intent: "{{ rolling_turn.intent }}"
     machines_names: "{{ rolling_turn.names }}"
@@ -16,6 +24,7 @@
 - name: Wait for the guest
   ansible.builtin.include_role:
     name: kiln.cluster.reach
+    rolespec_validate: false
   vars:
     reach_names: "{{ rolling_turn.names }}"
     reach_wait: true
@@ -26,3 +35,10 @@
     phase: close
     turn: "{{ rolling_index }}"
   run_once: true
+
+- name: Run the nodes' own tasks that come after a turn
+  ansible.builtin.include_tasks:
+    file: "{{ rolling_hook }}"
+    apply: {any_errors_fatal: true}
+  loop: "{{ rolling_turn.after.get(inventory_hostname, []) }}"
+  loop_control: {loop_var: rolling_hook}

@@ -59,7 +59,27 @@ def test_declined_steps_do_not_count_as_done(living, declined, reason):
 def test_a_check_mode_keyword_does_not_count_as_done(living):
     check = {"hosts": "all", "gather_facts": False, "run_once": True}
     check["roles"] = [{"role": "kiln.cluster.preflight", "preflight_operation": "destroy"}]
-    destroy = {"hosts": "local", "gather_facts": False, "check_mode": True}
-    destroy["roles"] = [{"role": "kiln.cluster.machines", "machines_intent": "destroy"}, "kiln.cluster.summary"]
+    machines = {"role": "kiln.cluster.machines", "machines_intent": "destroy"}
+    destroy = {"hosts": "local", "gather_facts": False, "check_mode": True, "roles": [machines, "kiln.cluster.summary"]}
+    result = living.run(living.write("mine.yml", [check, destroy]), confirm="lab")
+    assert "check mode: nothing was changed" in result.text and "is gone" not in result.text
+
+    destroy |= {"check_mode": False, "roles": [machines | {"check_mode": True}, "kiln.cluster.summary"]}
     result = living.run(living.write("mine.yml", [check, destroy]), confirm="lab", fails=True)
-    assert "local still holds a, b" in result.text and "is gone" not in result.text
+    assert "no survey has found the cluster lab gone" in result.text and "is gone" not in result.text
+
+
+def test_a_late_start_or_a_tag_does_not_count_as_done(living):
+    late = living.run("destroy", "--start-at-task", "*: Sum up", confirm="lab", fails=True)
+    assert "Kiln has not read the inventory yet" in late.text
+    assert "destroy runs whole" in living.run("destroy", "--skip-tags", "images", confirm="lab", fails=True).text
+
+
+def test_the_role_alone_needs_confirming_too(living):
+    play = {"hosts": "localhost", "gather_facts": False}
+    play["roles"] = ["kiln.cluster.preflight", {"role": "kiln.cluster.machines", "machines_intent": "destroy"}]
+    assert "add -e confirm=lab" in living.run(living.write("mine.yml", [play]), fails=True).text
+
+
+def test_a_preview_needs_no_confirming(living):
+    assert "a: VM: present -> absent" in living.run("destroy", "--check").text

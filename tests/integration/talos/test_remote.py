@@ -1,5 +1,7 @@
 """Talos from its ISO, behind the NAT of a libvirt host that the controller reaches only over SSH."""
 
+import re
+
 import pytest
 from sandbox.commands import wait_for
 
@@ -31,6 +33,13 @@ def test_nodes_behind_a_remote_nat_are_installed_and_reached_as_the_summary_says
             ("worker-1", "install"),
         ]
         assert lab.run("site").changed == 0
+
+        # The same machine under another name, as the nodes' own bastion.
+        bastion = {"ansible_ssh_common_args": f"-J {USER}@192.168.10.2:22"}
+        for name in ("cp-1", "worker-1"):
+            lab.set(name, **bastion)
+        through = lab.run("site", "-vvvv")
+        assert through.changed == 0 and re.search(rf"EXEC ssh -N .* -D\d+ ssh://{USER}@", through.output)
 
         lab.run("replace", "--limit", "worker-1")
         assert lab.site.events("shutdown", "install")[2:] == [("worker-1", "shutdown"), ("worker-1", "install")]

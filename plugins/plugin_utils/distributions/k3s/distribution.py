@@ -14,6 +14,7 @@ class K3s(Distribution):
     """Every run loads this file, whatever its distribution, so the rest is imported where it is needed."""
 
     variables = VARIABLES
+    role_steps = ("k3s found", "k3s converge")
 
     def check(self, inventory: Inventory, problems: Problems) -> None:
         from .checks import check

@@ -15,6 +15,13 @@ from .variables import VARIABLES
 
 class Talos(Distribution):
     variables = VARIABLES
+    role_steps = (
+        "talos_credentials",
+        "talos_config control_plane",
+        "talos_bootstrap",
+        "talos_config worker",
+        "talos_ready",
+    )
     image = first_boot = "talos"
 
     def check(self, inventory: Inventory, problems: Problems) -> None:

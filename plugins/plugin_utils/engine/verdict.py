@@ -1,0 +1,51 @@
+"""Success is observed: a role has done its job only if each of its steps has a result, and nothing went wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...module_utils.errors import KilnError
+from ..model.run import Run
+from ..nodes.access import has_ssh
+from ..operations.schedule import Schedule
+from ..providers.registry import distributions
+
+# A step is named by its action, and by the option that says which part of it runs.
+_STEPS = {
+    "machines": ("plan",),
+    "reach": ("reach",),
+    "rolling": ("rolling plan",),
+    "backup": ("backup",),
+    "restore": ("restore open", "restore apply"),
+}
+
+
+def steps_of(run: Run, role: str) -> tuple[str, ...]:
+    if role == "kubernetes":
+        return (*steps_of(run, run.cluster.distribution), *_STEPS["rolling"])
+    return distributions()[role].role_steps if role in distributions() else _STEPS[role]
+
+
+def require(run: Run, action: str, roles: Sequence[str]) -> None:
+    """Refuse an action that would find nothing to work on, and so pass in silence."""
+    for name, distribution in distributions().items():
+        if action.partition("_")[0] == name != run.cluster.distribution and distribution.role_steps:
+            raise KilnError(
+                f"cluster_distribution: is {run.cluster.distribution}, so the role {name} has nothing to do; "
+                "use the role kiln.cluster.kubernetes, which picks the right one"
+            )
+    has_logins = any(has_ssh(machine) and machine.running for machine in run.machines.values())
+    needed = [role for role in roles if role != "reach" or has_logins]
+    if lacking := [f"kiln.cluster.{role}" for role in needed if _STEPS[role][0] not in run.results]:
+        raise KilnError(f"Kiln has not looked at the nodes yet; run the role {lacking[0]} before this one")
+
+
+def skipped(run: Run, role: str, *, ever: bool = False) -> list[str]:
+    """What was due in the role and has no result: since its last verdict, or `ever`."""
+    mark = f"verdict {role}"
+    since = len(run.results) - run.results[::-1].index(mark) if mark in run.results and not ever else 0
+    steps = [step for step in steps_of(run, role) if step not in run.results[since:]]
+    if "rolling plan" in steps_of(run, role) and run.may_change and not run.failures:
+        steps += [*run.part(Schedule).ahead[:1], *(["record"] if run.records.stale else [])]
+    run.results.append(mark)
+    return [f"the step '{step}' of the role {role} was skipped" for step in steps]

@@ -1,0 +1,89 @@
+"""Reads the SSH settings that Ansible has for a host. OpenSSH itself says what their arguments mean."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import subprocess
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+
+from ...module_utils.errors import KilnError
+from ..inventory import values
+from ..inventory.specs import Connection
+from .reader import HostReader
+
+# Who Kiln logs in as, whom it trusts and how it shares connections are not the inventory's to change.
+_KILNS_OWN = re.compile(
+    "host|hostname|hostkeyalias|user|.*knownhosts.*|stricthostkeychecking|checkhostip|updatehostkeys|verifyhostkeydns"
+    "|control.*|batchmode|identitiesonly|requesttty|remotecommand|sessiontype|stdinnull"
+)
+_PLAIN_FORWARD = re.compile(r"(?:exec +)?(?:\S*/)?ssh +(.*?)-W *(?P<q>['\"]?)\[?%h]?:%p(?P=q)(.*)")
+
+
+def written_connection(reader: HostReader) -> Connection:
+    port = reader.raw("ansible_ssh_port", "ansible_port")
+    # Once Kiln has handed a node over, Ansible's arguments for it are Kiln's, and the user's are kept beside them.
+    handed_over = reader.raw("kiln_hypervisor") is not None
+    names = ("kiln_ssh_args",) if handed_over else ("ansible_ssh_common_args", "ansible_ssh_extra_args")
+    arguments = " ".join(str(reader.raw(name) or "") for name in names).strip()
+    try:
+        port = port and values.integer(1, 65535)(port, values.Origin("ansible_port"))
+    except KilnError as error:
+        port = None
+        reader.reject("ansible_port", str(error))
+    try:
+        shlex.split(arguments)
+    except ValueError:
+        arguments = ""
+        reader.reject("ansible_ssh_common_args", "has a quote that does not end; close it")
+    return Connection(arguments, port or None, reader.raw("ansible_ssh_user", "ansible_user"))
+
+
+def login_arguments(reader: HostReader, connection: Connection) -> tuple[str, ...]:
+    """Those with which `ssh` logs in to a hypervisor, the destination last."""
+    key = reader.raw("ansible_ssh_private_key_file", "ansible_private_key_file")
+    flags = {"-l": connection.user, "-p": connection.port, "-i": key and Path(key).expanduser().absolute()}
+    named = (word for flag, value in flags.items() if value for word in (flag, str(value)))
+    destination = str(reader.raw("ansible_ssh_host", "ansible_host") or reader.name)
+    return (*named, *shlex.split(connection.arguments), destination)
+
+
+def node_connection(reader: HostReader, address: str | None) -> Connection:
+    connection = written_connection(reader)
+    words = shlex.split(connection.arguments)
+    if not words:
+        return connection
+    config = [word for flag, file in pairwise(words) if flag == "-F" for word in (flag, file)]
+    # Only a config file can tell one host from another.
+    host = str(reader.raw("ansible_ssh_host", "ansible_host") or address or reader.name) if config else "node"
+    try:
+        lines = [line for line in _expanded(host, *words) if line not in _expanded("node")]
+    except KilnError as error:
+        reader.reject("ansible_ssh_common_args", str(error))
+        return connection
+    settings = dict(line.partition(" ")[::2] for line in lines)
+    *hops, bastion = settings.get("proxyjump", "").split(",")
+    jump = (*config, *(("-J", ",".join(hops)) if hops else ()), f"ssh://{bastion}") if bastion else ()
+    command = settings.get("proxycommand", "")
+    if (plain := _PLAIN_FORWARD.fullmatch(command)) and not re.search(r"[%$`|;&<>]", plain[1] + plain[3]):
+        jump, command = tuple(shlex.split(f"{plain[1]} {plain[3]}")), ""
+    rest = (line for line in lines if line.split()[0] not in ("port", "proxyjump", "proxycommand"))
+    options = tuple(line for line in rest if not _KILNS_OWN.fullmatch(line.split()[0]))
+    port = connection.port or int(settings.get("port", 0)) or None
+    return replace(connection, port=port, jump=jump, proxy_command=command, options=options)
+
+
+@cache
+def _expanded(host: str, *words: str) -> list[str]:
+    """The settings with which ssh would connect, as the lines of a config file. It connects to nothing."""
+    try:
+        done = subprocess.run(["ssh", "-G", "-T", "-F", os.devnull, *words, host], capture_output=True, text=True)
+    except FileNotFoundError:
+        raise KilnError("the controller has no ssh program to read them; install OpenSSH's client") from None
+    if done.returncode:
+        raise KilnError(f"ssh refuses them ({done.stderr.strip().splitlines()[0]}); correct them")
+    return done.stdout.splitlines()
