@@ -8,6 +8,7 @@ import gzip
 import lzma
 import os
 import shutil
+import socket
 import subprocess
 import zlib
 from collections.abc import Callable, Generator, Iterator
@@ -27,8 +28,6 @@ _MAGIC = {
     b"\x50\x2a\x4d\x18": "zstd",  # pzstd starts with a skippable frame.
 }
 _OPENERS: dict[str, Callable[[BinaryIO], BufferedIOBase]] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
-# zstandard cannot cap its output, and four bytes may unpack to 128 KiB: this much gives at most 32 MiB.
-_ZSTANDARD_INPUT_SIZE = 1024
 
 
 class _DamagedError(Exception):
@@ -79,10 +78,8 @@ def _unpack_builtin(packed: BinaryIO, kind: str) -> Iterator[bytes]:
 
 def _unpack_zstd(packed: BinaryIO, name: str) -> Iterator[bytes]:
     program = shutil.which("zstd")
-    return _run_zstd(packed, program) if program else _unpack_with_zstandard(packed, name)
-
-
-def _run_zstd(packed: BinaryIO, program: str) -> Generator[bytes, None, None]:
+    if program is None:
+        raise KilnError(f"{name} is packed with zstd. Install the package zstd on {socket.gethostname()}.")
     read_end, write_end = _wide_pipe()
     with subprocess.Popen([program, "-dcq"], stdin=packed, stdout=write_end, stderr=subprocess.PIPE) as process:
         os.close(write_end)
@@ -92,23 +89,3 @@ def _run_zstd(packed: BinaryIO, program: str) -> Generator[bytes, None, None]:
         complaint = process.communicate()[1]
     if process.returncode:
         raise _DamagedError(complaint.decode(errors="replace").rpartition(":")[2].strip())
-
-
-def _unpack_with_zstandard(packed: BinaryIO, name: str) -> Iterator[bytes]:
-    try:
-        import zstandard
-    except ImportError as error:
-        raise KilnError(f"{name} is packed with zstd. Install the zstd program or Python's zstandard.") from error
-    decompressor = zstandard.ZstdDecompressor()
-    frame, data = decompressor.decompressobj(), b""
-    try:
-        while data := data or packed.read(_ZSTANDARD_INPUT_SIZE):
-            if frame.eof:
-                frame = decompressor.decompressobj()
-            if content := frame.decompress(data):
-                yield content
-            data = frame.unused_data if frame.eof else b""
-    except zstandard.ZstdError as error:
-        raise _DamagedError(str(error)) from error
-    if not frame.eof:
-        raise _DamagedError("it ends inside a frame")

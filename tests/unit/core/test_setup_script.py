@@ -30,6 +30,6 @@ def test_rocky_9_gets_a_newer_python_and_the_repository_that_has_libvirts_header
     shown = subprocess.run([tmp_path / "scripts/setup"], env={"PATH": programs}, capture_output=True, text=True).stdout
 
     (install,) = (set(line.split()) for line in shown.splitlines() if line.startswith("dnf install"))
-    assert install >= {"--enablerepo=crb", "python3.12", "python3.12-devel", "libvirt-devel"}
+    assert install >= {"--enablerepo=crb", "python3.12", "python3.12-devel", "libvirt-devel", "zstd"}
     assert "--enablerepo=crb-debuginfo" not in install
     assert "python3.12 -m venv" in shown

@@ -22,8 +22,7 @@ PACKERS = {
     "gzip": lambda data: gzip.compress(data, 1),
     "bzip2": bz2.compress,
     "xz": lambda data: lzma.compress(data, preset=0),
-    "zstd program": zstandard.compress,
-    "zstd library": zstandard.compress,
+    "zstd": zstandard.compress,
 }
 
 
@@ -41,9 +40,7 @@ def qemu_img(*arguments):
 
 
 @pytest.fixture(params=PACKERS)
-def pack(request, monkeypatch):
-    if request.param == "zstd library":
-        monkeypatch.setenv("PATH", "")
+def pack(request):
     return PACKERS[request.param]
 
 
@@ -56,6 +53,13 @@ def test_a_packed_image_is_sniffed_verified_and_sparse(server, pack, tmp_path):
         assert image.digest == sha256(packed)
         assert os.stat(image.path).st_blocks * 512 < 400_000
         assert list(tmp_path.iterdir()) == [], "a kill now would leave this behind"
+
+
+def test_without_the_zstd_program_the_error_names_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    (tmp_path / "disk").write_bytes(zstandard.compress(DISK * 20))
+    with pytest.raises(KilnError, match="Install the package zstd on"):
+        content(tmp_path / "disk")
 
 
 def test_a_truncated_archive_is_refused(pack, tmp_path):
