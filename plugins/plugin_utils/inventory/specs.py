@@ -48,6 +48,8 @@ class DiskSpec:
     discard: bool = True
     ssd: bool = False
     backup: bool = True
+    iothread: bool | None = None
+    wwn: str | None = None  # `0x` and 16 digits.
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class NicSpec:
     model: str = "virtio"
     mtu: int | None = None
     firewall: bool = False
+    queues: int | None = None
     ip: str = "dhcp"  # `dhcp`, `none`, or an address; with its prefix once the node is placed.
     gateway: str | None = None
     ip6: str = "none"  # `none`, `auto`, `dhcp`, or an address.
@@ -96,6 +99,8 @@ class DeviceSpec:
     name: str
     pci: str | None = None
     usb: str | None = None
+    pcie: bool | None = None
+    rombar: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,14 @@ def _secrets(value: Any, origin: Origin) -> str | dict[str, Any]:
     return values.data(value, origin) if isinstance(value, Mapping) else text(value, origin)
 
 
+def _wwn(value: Any, origin: Origin) -> str:
+    """Always `0x` and 16 digits in lower case."""
+    if isinstance(value, int):
+        raise KilnError(f"YAML read the unquoted WWN as the number {value}; put it in quotes")
+    parse = matching(r"(0x)?[0-9a-f]{16}", "a WWN; write 16 hex digits, like '0x5000c50015ea71ad'", lower=True)
+    return f"0x{parse(value, origin).removeprefix('0x')}"
+
+
 _DISK_OPTIONS: dict[str, values.Parser[Any]] = {
     "bus": choice("virtio", "scsi", "sata"),
     "cache": choice("none", "writeback", "writethrough", "directsync", "unsafe"),
@@ -109,6 +117,8 @@ _DISK_OPTIONS: dict[str, values.Parser[Any]] = {
     "discard": boolean,
     "ssd": boolean,
     "backup": boolean,
+    "iothread": boolean,
+    "wwn": _wwn,
 }
 
 NIC_OPTIONS: dict[str, values.Parser[Any]] = {
@@ -125,7 +135,10 @@ NIC_OPTIONS: dict[str, values.Parser[Any]] = {
     "mtu": integer(576, 65520),
     "model": choice("virtio", "e1000", "e1000e", "rtl8139", "vmxnet3"),
     "firewall": boolean,
+    "queues": integer(1, 64),
 }
+
+_device = options(pci=text, usb=text, pcie=boolean, rombar=boolean)
 
 
 def _extra_disk(value: Any, origin: Origin) -> dict[str, Any]:
@@ -190,7 +203,8 @@ NODE_VARIABLES = (
     Variable("vm_storage", NODE, values.identifier, "The pool or storage for the node's disks.",
              default_doc="the hypervisor's"),
     Variable("vm_disk_options", NODE, options(**_DISK_OPTIONS), "For the root disk: `bus` (`virtio`, `scsi`, `sata`), "
-             "`cache`, `format`, `discard` (default true), `ssd`, `backup` (default true).", {}),
+             "`cache`, `format`, `discard` (default true), `ssd`, `backup` (default true), `iothread`, and `wwn` (16 "
+             "hex digits, in quotes).", {}),
     Variable("vm_extra_disks", NODE, map_of(_extra_disk, _part_name), "More disks by name, which is also the disk's "
              "serial: a size, or a map of `size`, `storage` and the keys of `vm_disk_options`.", {}),
     Variable("vm_firmware", NODE, choice("bios", "uefi"), "`bios` or `uefi`.",
@@ -201,8 +215,9 @@ NODE_VARIABLES = (
     Variable("vm_autostart", NODE, boolean, "Whether the VM starts with its hypervisor, whatever its `vm_state`.",
              True),
     Variable("vm_guest_agent", NODE, boolean, "Whether the VM has a channel for the QEMU guest agent.", True),
-    Variable("vm_devices", NODE, map_of(options(pci=text, usb=text), _part_name), "Host devices by name, each with "
-             "`pci` or `usb`: on libvirt `0000:01:00.0` or `046d:c52b`, on Proxmox a resource mapping.", {}),
+    Variable("vm_devices", NODE, map_of(_device, _part_name), "Host devices by name, each with "
+             "`pci` or `usb`: on libvirt `0000:01:00.0` or `046d:c52b`, on Proxmox a resource mapping. A PCI device "
+             "may have `pcie` and `rombar`.", {}),
     Variable("vm_boot_timeout", NODE, integer(0, 86_400), "Seconds to wait for a node to answer. With 0, Kiln never "
              "logs in to it.", 600),
     _first_nic("network", "The first NIC's libvirt network."),
@@ -217,8 +232,8 @@ NODE_VARIABLES = (
     _first_nic("vlan", "The first NIC's VLAN tag."),
     _first_nic("mtu", "The first NIC's MTU."),
     Variable("vm_nics", NODE, map_of(options(**NIC_OPTIONS), _part_name), "NICs by name, each with the keys above "
-             "without `vm_`, and `model` and `firewall`. With `vm_network` or `vm_bridge` they follow the first NIC, "
-             "whose name is `primary`; without, the variables above fill in the first entry.", {}),
+             "without `vm_`, and `model`, `firewall` and `queues`. With `vm_network` or `vm_bridge` they follow the "
+             "first NIC, whose name is `primary`; without, the variables above fill in the first entry.", {}),
     Variable("vm_user", NODE, matching(r"[a-z_][a-z0-9_.-]{0,31}", "a user name; use lower-case letters and digits"),
              "The login, which gets sudo without a password.", default_doc="`kiln`; `core` with Ignition"),
     Variable("vm_ssh_keys", NODE, ssh_keys, "Public keys, as text or paths. Kiln adds the cluster's own.", []),

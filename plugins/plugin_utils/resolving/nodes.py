@@ -95,10 +95,12 @@ def _extra_disks(settings: Mapping[str, Any], reject: Reject) -> tuple[DiskSpec,
     return tuple(disks)
 
 
-def _devices(devices: Mapping[str, Mapping[str, str]], reject: Reject) -> tuple[DeviceSpec, ...]:
+def _devices(devices: Mapping[str, Mapping[str, Any]], reject: Reject) -> tuple[DeviceSpec, ...]:
     for name, given in devices.items():
-        if len(given) != 1:
+        if ("pci" in given) == ("usb" in given):
             reject("vm_devices", f"{name} needs exactly one of pci and usb")
+        elif "usb" in given and len(given) > 1:
+            reject("vm_devices", f"{name} is a USB device; remove pcie and rombar, which are for PCI")
     return tuple(DeviceSpec(name, **given) for name, given in devices.items())
 
 
