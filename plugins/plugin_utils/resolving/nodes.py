@@ -34,7 +34,7 @@ def build_node(
         reject("vm_cpu_sockets", f"{settings['vm_cpus']} CPUs do not divide evenly over the sockets; change either")
     if settings["vm_secure_boot"] and settings["vm_firmware"] == "bios":
         reject("vm_secure_boot", "needs UEFI; set vm_firmware: uefi")
-    derived = {
+    derived: dict[str, Any] = {
         "vm_name": settings["vm_name"] or _from_inventory_name(name, "vm_name", values.identifier, reject),
         "hostname": settings["vm_hostname"] or _from_inventory_name(name, "vm_hostname", values.hostname, reject),
         "vm_id": settings["vm_id"],
