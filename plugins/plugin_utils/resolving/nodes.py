@@ -35,6 +35,10 @@ def build_node(
     if settings["vm_secure_boot"] and settings["vm_firmware"] == "bios":
         reject("vm_secure_boot", "needs UEFI; set vm_firmware: uefi")
     derived: dict[str, Any] = {
+        "name": name,
+        "role": role,
+        "hypervisors": hypervisors,
+        "settings": settings,
         "vm_name": settings["vm_name"] or _from_inventory_name(name, "vm_name", values.identifier, reject),
         "hostname": settings["vm_hostname"] or _from_inventory_name(name, "vm_hostname", values.hostname, reject),
         "vm_id": settings["vm_id"],
@@ -53,7 +57,7 @@ def build_node(
     }
     # Any other field NAME is the variable vm_NAME, as it was parsed.
     direct = {field.name: settings[f"vm_{field.name}"] for field in fields(NodeSpec) if f"vm_{field.name}" in settings}
-    return NodeSpec(**direct | derived | {"name": name, "role": role, "hypervisors": hypervisors, "settings": settings})
+    return NodeSpec(**direct | derived)
 
 
 def _from_inventory_name(name: str, variable: str, parse: values.Parser[str], reject: Reject) -> str:
