@@ -8,7 +8,7 @@ short_description: Expand counts of nodes into hosts
 version_added: 0.1.0
 author: The Kiln maintainers (!UNKNOWN)
 description:
-  - Turns each pool into a group of hosts, numbered from 1, whose names, addresses and VMIDs follow from their number.
+  - Turns each pool into a group of numbered hosts, whose names, addresses and VMIDs follow from their number.
     Raising a count adds hosts and renumbers none.
   - Reads any YAML file in the inventory whose C(plugin) is C(kiln.cluster.pools).
 options:
@@ -20,10 +20,10 @@ options:
   pools:
     description:
       - The pools, by name. Each becomes a group of that name.
-      - A pool has a C(count), and may have C(groups) to join, a C(name) pattern, a C(first_ip), a C(first_id),
-        C(vars), and an C(ip_variable) to take the address in place of C(vm_ip).
+      - A pool has a C(count), and may have C(groups) to join, a C(name) pattern, a C(first_number) other than 1,
+        a C(first_ip), a C(first_id), C(vars), and an C(ip_variable) to take the address in place of C(vm_ip).
       - Its C(hypervisors) is a host, group or list to spread over. As a map by hypervisor, it gives each its own
-        C(count), C(name), C(first_ip), C(first_id) and C(vars).
+        C(count), C(name), C(first_number), C(first_ip), C(first_id) and C(vars).
     type: dict
     required: true
 """

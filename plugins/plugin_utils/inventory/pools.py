@@ -12,8 +12,9 @@ from typing import Any
 from ...module_utils.errors import KilnError
 
 MAX_COUNT = 1000
+_NUMBERS = range(1_000_000)
 _VMIDS = range(100, 1_000_000_000)
-_RANGE_KEYS = ("count", "name", "first_ip", "first_id", "vars")
+_RANGE_KEYS = ("count", "name", "first_number", "first_ip", "first_id", "vars")
 _POOL_KEYS = (*_RANGE_KEYS, "groups", "hypervisors", "ip_variable")
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
@@ -77,17 +78,19 @@ def _members(pool: str, hypervisor: str | None, settings: Mapping[str, Any], ori
     count = _number(settings.get("count"), range(MAX_COUNT + 1), f"{origin}: count")
     pattern = str(settings.get("name") or ("{pool}-{hypervisor}-{n}" if hypervisor else "{pool}-{n}")).strip()
     own_variables = _mapping(settings.get("vars"), f"{origin}: vars")
-    for offset in range(count):
-        variables = {**own_variables, "pool_name": pool, "pool_number": offset + 1}
+    first = settings.get("first_number")
+    first = 1 if first is None else _number(first, _NUMBERS, f"{origin}: first_number")
+    for offset, number in enumerate(range(first, first + count)):
+        variables = {**own_variables, "pool_name": pool, "pool_number": number}
         address = vm_id = None
         if hypervisor:
             variables["vm_hypervisor"] = hypervisor
         if settings.get("first_ip") is not None:
-            address = _address(str(settings["first_ip"]).strip(), offset, origin)
+            address = _address(str(settings["first_ip"]).strip(), offset, number, origin)
             variables[settings.get("ip_variable", "vm_ip")] = address
         if settings.get("first_id") is not None:
             vm_id = variables["vm_id"] = _number(settings["first_id"], _VMIDS, f"{origin}: first_id") + offset
-        name = _host_name(pattern, pool, hypervisor, offset + 1, origin)
+        name = _host_name(pattern, pool, hypervisor, number, origin)
         yield Member(name, origin, address and address.partition("/")[0], vm_id, variables)
 
 
@@ -105,7 +108,7 @@ def _host_name(pattern: str, pool: str, hypervisor: str | None, number: int, ori
     return name
 
 
-def _address(first: str, offset: int, origin: str) -> str:
+def _address(first: str, offset: int, number: int, origin: str) -> str:
     try:
         interface = ipaddress.ip_interface(first)
         address = interface.ip + offset
@@ -115,7 +118,7 @@ def _address(first: str, offset: int, origin: str) -> str:
         return str(address)
     network = interface.network
     if address not in network or (address.version == 4 and address == network.broadcast_address):
-        raise KilnError(f"{origin}: node {offset + 1} does not fit in {network}. Lower first_ip or count.")
+        raise KilnError(f"{origin}: node {number} does not fit in {network}. Lower first_ip or count.")
     return f"{address}/{network.prefixlen}"
 
 

@@ -38,6 +38,13 @@ def test_a_spread_pool_counts_up_from_its_first_values():
     assert expand_pools({"db": settings})[0].variables == {"vm_hypervisor": ["a", "b"]}
 
 
+def test_a_pool_may_count_from_0():
+    assert hosts({"db": {"count": 2, "first_number": 0, "first_ip": "10.0.0.10", "first_id": 300}}) == {
+        "db-0": {"pool_name": "db", "pool_number": 0, "vm_ip": "10.0.0.10", "vm_id": 300},
+        "db-1": {"pool_name": "db", "pool_number": 1, "vm_ip": "10.0.0.11", "vm_id": 301},
+    }
+
+
 def test_a_hypervisor_inherits_the_pools_count_and_may_take_the_address_in_another_variable():
     pool = {"count": 1, "ip_variable": "private_ip", "hypervisors": {"a.example.com": {"first_ip": "fd00::9"}}}
     assert hosts({"big_web": pool}) == {
@@ -75,6 +82,7 @@ def test_raising_counts_renumbers_nothing(on_a, on_b, more_on_a, more_on_b):
         ({"cuont": 1}, "unknown key cuont. Did you mean count"),
         ({"count": 1, "vm_cpus": 2}, "variables go under vars"),
         ({}, "count is missing"),
+        ({"count": 1, "first_number": -1}, "first_number is -1"),
         ({"count": True}, "count is True"),
         ({"count": 10**9}, "from 0 to 1000"),
         ({"count": 1, "first_id": 99}, "from 100"),
