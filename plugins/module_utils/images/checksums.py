@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..errors import KilnError
 from .source import Transport, is_url, printable, read_chunks
+from .source import file_name as name_of
 
 MAX_LIST_SIZE = 8 << 20
 
@@ -68,8 +69,11 @@ def resolve_checksum(checksum: str, file_name: str, transport: Transport | None 
     where = printable(parsed.location)
     if not entries:
         raise KilnError(f"{where} is not a checksum list: it holds no digests. Check the address.")
-    # A file that holds one bare digest describes whatever it is published beside.
-    names = (file_name, "") if len(entries) == 1 else (file_name,)
+    names = {name for name, _ in entries}
+    # A bare digest describes whatever it is published beside. So does IMAGE.sha256, which may name a link's target.
+    is_beside = f"{file_name}.".startswith(f"{name_of(parsed.location).rpartition('.')[0]}.")
+    if len(names) > 1 or not (is_beside or names == {""}):
+        names = {file_name}
     found = {digest for name, digest in entries if name in names} or {
         digest for name, digest in entries if name and posixpath.basename(name) == file_name
     }

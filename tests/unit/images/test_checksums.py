@@ -51,6 +51,15 @@ def test_each_dialect_gives_the_files_digest(look_up, text):
     assert look_up(text) == ("sha256", SHA256)
 
 
+@pytest.mark.parametrize("name", ["disk.img.sha256", "disk.img.SHA256SUM", "disk.sha256"])
+def test_a_list_named_after_the_image_may_name_the_build_behind_the_link(tmp_path, name):
+    (tmp_path / name).write_text(f"{SHA256}  disk-20260101.img\n")
+    assert resolve_checksum(str(tmp_path / name), "disk.img") == ("sha256", SHA256)
+    (tmp_path / name).write_text(f"{SHA256}  disk-20260101.img\n{OTHER}  disk-20260102.img\n")
+    with pytest.raises(KilnError, match="has no checksum for"):
+        resolve_checksum(str(tmp_path / name), "disk.img")
+
+
 def test_flatcars_list_gives_the_strongest_or_the_chosen_digest(look_up):
     text = f"# MD5 HASH\n{MD5}  disk.img\n# SHA1 HASH\n{SHA1}  disk.img\n# SHA512 HASH\n{SHA512}  disk.img\n"
     assert look_up(text) == ("sha512", SHA512)
