@@ -99,6 +99,8 @@ options:
       cache: {description: The cache mode., type: str, choices: [none, writeback, writethrough, directsync, unsafe]}
       discard: {description: Whether the guest's trims free space., type: bool, default: true}
       ssd: {description: Whether a SCSI or SATA disk shows as solid-state., type: bool, default: false}
+      iothread: {description: Whether its I/O has a thread of its own. SCSI disks share one., type: bool}
+      wwn: {description: "A SCSI disk's World Wide Name, such as 0x5000c50015ea71ad.", type: str}
   nics: &nics
     description: The NICs, each on a network or a bridge.
     type: list
@@ -111,6 +113,7 @@ options:
       model: {description: Its model., type: str, default: virtio}
       vlan: {description: A VLAN that the host tags for it. A Linux bridge needs libvirt 11 for this., type: int}
       mtu: {description: Its MTU., type: int}
+      queues: {description: The queues of a virtio NIC., type: int}
   devices: &devices
     description: Host devices to pass through.
     type: list
@@ -119,6 +122,7 @@ options:
       name: {description: Its name., type: str, required: true}
       pci: {description: "A PCI address, such as 0000:01:00.0.", type: str}
       usb: {description: "A USB vendor and product, such as 046d:c52b.", type: str}
+      rombar: {description: Whether the guest sees a PCI device's ROM., type: bool}
   domains:
     description: Many in one call, which is much faster than a loop. Each item takes the options above.
     type: list
@@ -197,6 +201,8 @@ DISK: Options = {
     "cache": {"type": "str", "choices": ["none", "writeback", "writethrough", "directsync", "unsafe"]},
     "discard": {"type": "bool", "default": True},
     "ssd": {"type": "bool", "default": False},
+    "iothread": {"type": "bool"},
+    "wwn": {"type": "str"},
 }
 NIC: Options = {
     **NAME,
@@ -206,8 +212,9 @@ NIC: Options = {
     "model": {"type": "str", "default": "virtio"},
     "vlan": {"type": "int"},
     "mtu": {"type": "int"},
+    "queues": {"type": "int"},
 }
-DEVICE: Options = {**NAME, "pci": {"type": "str"}, "usb": {"type": "str"}}
+DEVICE: Options = {**NAME, "pci": {"type": "str"}, "usb": {"type": "str"}, "rombar": {"type": "bool"}}
 DOMAIN: Options = {
     "name": {"type": "str"},
     "state": {"type": "str", "choices": ["present", "running", "stopped", "absent"], "default": "present"},

@@ -32,9 +32,15 @@ options:
     description: The host's address in O(cidr). The default is the first.
     type: str
   dhcp: &dhcp
-    description: Whether to serve DHCP. Leases come from the half of O(cidr) that the gateway is not in.
+    description: Whether to serve DHCP.
     type: bool
     default: true
+  dhcp_range: &dhcp_range
+    description: The addresses to lease. The default is the half of O(cidr) that the gateway is not in.
+    type: dict
+    suboptions:
+      start: {description: The first., type: str, required: true}
+      end: {description: The last., type: str, required: true}
   domain: &domain
     description: The DNS domain. The default is the network's name followed by C(.internal).
     type: str
@@ -65,6 +71,7 @@ options:
       cidr6: *cidr6
       gateway: *gateway
       dhcp: *dhcp
+      dhcp_range: *dhcp_range
       domain: *domain
       local_only: *local_only
       hosts: *hosts
@@ -112,12 +119,14 @@ from ..module_utils.libvirt.connection import IN_USE_OPTION, OWNER_OPTION, URI_O
 from ..module_utils.libvirt.networks import plan_network
 
 HOST: Options = {"ip": {"type": "str", "required": True}, "name": {"type": "str"}, "mac": {"type": "str"}}
+RANGE: Options = {"start": {"type": "str", "required": True}, "end": {"type": "str", "required": True}}
 NETWORK: Options = {
     "name": {"type": "str"},
     "cidr": {"type": "str"},
     "cidr6": {"type": "str"},
     "gateway": {"type": "str"},
     "dhcp": {"type": "bool", "default": True},
+    "dhcp_range": {"type": "dict", "options": RANGE},
     "domain": {"type": "str"},
     "local_only": {"type": "bool", "default": True},
     "hosts": {"type": "list", "elements": "dict", "options": HOST},

@@ -38,9 +38,7 @@ def write_disks(devices: Element, disks: Sequence[Disk], busy_targets: set[str])
     """`busy_targets` are the names, such as vdb, that the running domain uses."""
 
     def write(element: Element, disk: Disk) -> None:
-        cdrom = disk.device == "cdrom"
-        # Cloud kernels cannot see a SATA CD-ROM.
-        bus = disk.bus or ("scsi" if cdrom else "virtio")
+        cdrom, bus = disk.device == "cdrom", disk.effective_bus
         target = attribute(element, "target", "dev")
         if attribute(element, "target", "bus") != bus:
             taken = busy_targets | {other.get("dev", "") for other in devices.iterfind("disk/target")}
@@ -129,6 +127,8 @@ def read_disk(name: str, element: Element) -> Disk:
         cache=attribute(element, "driver", "cache") or None,
         discard=attribute(element, "driver", "discard") == "unmap",
         ssd=attribute(element, "target", "rotation_rate") == "1",
+        iothread=True if attribute(element, "driver", "iothread") else None,
+        wwn=element.findtext("wwn"),
     )
 
 
@@ -167,7 +167,8 @@ def _target_names(bus: str) -> Iterator[str]:
 def _describe_disk(element: Element) -> str:
     disk = read_disk("", element)
     options = (disk.bus, disk.cache and f"cache {disk.cache}", disk.discard and "discard", disk.ssd and "ssd")
-    return ", ".join(filter(None, (disk.path or "empty", *(option or "" for option in options))))
+    tuning = (disk.iothread and "iothread", disk.wwn and f"WWN {disk.wwn}")
+    return ", ".join(filter(None, (disk.path or "empty", *(option or "" for option in (*options, *tuning)))))
 
 
 def _describe_nic(element: Element) -> str:
@@ -182,6 +183,7 @@ def _describe_nic(element: Element) -> str:
         attribute(element, "model", "type"),
         vlan and f"VLAN {vlan}",
         mtu and f"MTU {mtu}",
+        (queues := attribute(element, "driver", "queues")) and f"{queues} queues",
     )
     return ", ".join(filter(None, parts))
 
@@ -190,4 +192,4 @@ def _describe_host_device(element: Element) -> str:
     if element.get("type") == "usb":
         return "USB {}:{}".format(*(attribute(element, f"source/{part}", "id")[2:] for part in ("vendor", "product")))
     parts = (attribute(element, "source/address", part)[2:] for part in ("domain", "bus", "slot", "function"))
-    return "PCI {}:{}:{}.{}".format(*parts)
+    return "PCI {}:{}:{}.{}".format(*parts) + (", no ROM" if attribute(element, "rom", "bar") == "off" else "")

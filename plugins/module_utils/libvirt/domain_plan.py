@@ -11,6 +11,7 @@ from ..errors import KilnError
 from ..marks import Mark
 from .domain_devices import owned
 from .domain_spec import DomainSpec
+from .domain_tuning import thread_ids
 from .domain_xml import describe, enrolled_keys, skeleton, write_spec
 from .host import Host
 from .xml import Element, attribute, child, parse, read_mark, write_mark
@@ -136,6 +137,8 @@ def _hot_plugs(new_fields: Iterable[str], live: Element, wanted: Element) -> lis
         kind, _, name = field.partition(" ")
         device = owned(child(wanted, "devices"), kind)[name]
         bus = attribute(device, "target", "bus") or attribute(device, "model", "type")
+        if attribute(device, "driver", "iothread") not in ("", *thread_ids(live)):
+            continue
         if kind == "disk" and bus == "scsi":
             plugged.append(field)
         elif bus == "virtio" and free:

@@ -20,6 +20,13 @@ class Disk:
     cache: str | None = None
     discard: bool = True
     ssd: bool = False
+    iothread: bool | None = None
+    wwn: str | None = None
+
+    @property
+    def effective_bus(self) -> str:
+        # Cloud kernels cannot see a SATA CD-ROM.
+        return self.bus or ("scsi" if self.device == "cdrom" else "virtio")
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Nic:
     model: str = "virtio"
     vlan: int | None = None
     mtu: int | None = None
+    queues: int | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class HostDevice:
     name: str
     pci: str | None = None
     usb: str | None = None
+    rombar: bool | None = None
 
 
 @dataclass(frozen=True)

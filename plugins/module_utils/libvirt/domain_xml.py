@@ -8,6 +8,7 @@ from urllib.parse import quote
 from ..sizes import KIB, format_size
 from .domain_devices import alias, aliased, describe_devices, owned, write_disks, write_host_devices, write_nics
 from .domain_spec import DomainSpec
+from .domain_tuning import SCSI_CONTROLLER, write_tuning
 from .xml import Element, attribute, child, put, tag
 
 CONSOLE_FOLDER = "/var/log/libvirt/qemu"
@@ -77,6 +78,7 @@ def write_spec(root: Element, spec: DomainSpec, busy_targets: set[str], version:
         write_nics(devices, spec.nics)
     if spec.devices is not None:
         write_host_devices(devices, spec.devices)
+    write_tuning(root, spec)
 
 
 def describe(root: Element) -> dict[str, str]:
@@ -94,6 +96,7 @@ def describe(root: Element) -> dict[str, str]:
         "display": f"vnc on {listen}" if listen else "none",
         "tpm": str(devices.find("tpm") is not None).lower(),
         "guest agent": str(devices.find(f"channel/target[@name='{_AGENT}']") is not None).lower(),
+        "scsi iothread": str(devices.find(f"{SCSI_CONTROLLER}/driver[@iothread]") is not None).lower(),
         **describe_devices(devices),
     }
 

@@ -15,6 +15,7 @@ from ..marks import Mark
 from .xml import Element, attribute, parse, put, read_mark, tag, write_mark
 
 _ADDRESSES = "ip[@address]"
+_MAX_RANGE = 65535  # libvirt's limit.
 # What libvirt can change in a running network, by the section that virNetworkUpdate calls it.
 _ENTRIES = {"DHCP range": "ip/dhcp/range", "reservation": "ip/dhcp/host", "DNS name": "dns/host"}
 
@@ -26,6 +27,7 @@ class NetworkSpec:
     cidr6: str | None = None
     gateway: str | None = None
     dhcp: bool = True
+    dhcp_range: Mapping[str, str] | None = None  # Its `start` and `end`.
     domain: str | None = None
     local_only: bool = True
     hosts: Sequence[Mapping[str, Any]] = ()  # Each with an `ip`, and a `name`, a `mac` or both.
@@ -69,6 +71,7 @@ class NetworkPlan:
 def compare_network(
     spec: NetworkSpec, networks: Mapping[str, Network], routes: Mapping[str, str], owner: str
 ) -> NetworkPlan:
+    check_dhcp_range(spec)
     label = f"network {spec.name}"
     found = networks.get(spec.name)
     if found and not found.belongs_to(owner):
@@ -137,12 +140,29 @@ def _written(config: Element, spec: NetworkSpec) -> Element:
     return root
 
 
+def check_dhcp_range(spec: NetworkSpec) -> None:
+    if spec.dhcp_range is None:
+        return
+    if not spec.dhcp:
+        raise KilnError("dhcp_range has no effect while dhcp is false; remove one of them")
+    network = ipaddress.ip_network(spec.cidr)
+    try:
+        start, end = (int(ipaddress.ip_address(spec.dhcp_range[key])) for key in ("start", "end"))
+    except (KeyError, ValueError):
+        raise KilnError(f"dhcp_range needs a start and an end; give two addresses in {network}") from None
+    if not int(network[0]) < start <= end < int(network[-1]) or end - start >= _MAX_RANGE:
+        limit = f", over at most {_MAX_RANGE} addresses" if network.num_addresses > _MAX_RANGE else ""
+        raise KilnError(f"dhcp_range must count up within {network[1]} to {network[-2]}{limit}; correct it")
+
+
 def _dynamic_range(spec: NetworkSpec) -> Element:
-    """The half of the subnet that the gateway is not in, which leaves the other free for static addresses."""
+    """By default the half of the subnet that the gateway is not in, which leaves the other for static addresses."""
+    if spec.dhcp_range:
+        return tag("range", start=spec.dhcp_range["start"], end=spec.dhcp_range["end"])
     network = ipaddress.IPv4Network(spec.cidr)
     middle = network.num_addresses // 2
     first, last = (middle, 2 * middle - 2) if ipaddress.IPv4Address(spec.router) < network[middle] else (1, middle - 1)
-    return tag("range", start=network[max(first, last - 65534)], end=network[last])  # libvirt's limit.
+    return tag("range", start=network[max(first, last - _MAX_RANGE + 1)], end=network[last])
 
 
 def _reservation(host: Mapping[str, Any]) -> Element:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ....module_utils.libvirt.connection import DEFAULT_URI
-from ....module_utils.libvirt.network_xml import NetworkSpec
+from ....module_utils.libvirt.network_xml import NetworkSpec, check_dhcp_range
 from ...inventory import values
 from ...inventory.specs import HypervisorSpec
-from ...inventory.values import boolean, choice, map_of, matching, options
+from ...inventory.values import Origin, boolean, choice, map_of, matching, options
 from ...inventory.variable import Scope, Variable
 
 _NETWORK = options(
@@ -14,9 +16,18 @@ _NETWORK = options(
     cidr6=values.network(6),
     gateway=values.address,
     dhcp=boolean,
+    dhcp_range=options(start=values.address, end=values.address),
     domain=values.hostname,
     local_only=boolean,
 )
+
+
+def _network(value: Any, origin: Origin) -> dict[str, Any]:
+    network = _NETWORK(value, origin)
+    if "cidr" in network:
+        check_dhcp_range(NetworkSpec("", **network))
+    return network
+
 
 # fmt: off
 VARIABLES = (
@@ -27,8 +38,9 @@ VARIABLES = (
              "exists is used as it is.", default_doc="the cluster's name"),
     Variable("libvirt_pool_path", Scope.HYPERVISOR, matching(r"/[^,\n]+", "an absolute path without commas"),
              "The pool's folder.", default_doc="under `/var/lib/libvirt/images`"),
-    Variable("libvirt_networks", Scope.HYPERVISOR, map_of(_NETWORK), "NAT networks by name: `cidr`, `cidr6`, `gateway` "
-             "(default the first address), `dhcp` (true), `domain` (`NAME.internal`), `local_only` (true).", {}),
+    Variable("libvirt_networks", Scope.HYPERVISOR, map_of(_network), "NAT networks by name: `cidr`, `cidr6`, `gateway` "
+             "(default the first address), `dhcp` (true), `dhcp_range` (a `start` and an `end`), "
+             "`domain` (`NAME.internal`), `local_only` (true).", {}),
     Variable("libvirt_manage_host", Scope.HYPERVISOR, boolean, "Install and start libvirt where it does not answer. "
              "With false, only talk to `libvirt_uri`, with no privilege escalation.", True),
     Variable("libvirt_proxy", Scope.HYPERVISOR, values.text, "The URL of an HTTP proxy for downloading images.",

@@ -5,21 +5,22 @@ from __future__ import annotations
 import posixpath
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from ....module_utils.changes import Change, Kind, creation, deletion
 from ....module_utils.errors import KilnError
 from ....module_utils.libvirt.domain_devices import owned, read_disk
 from ....module_utils.libvirt.domain_plan import compare_domain, name_clash
-from ....module_utils.libvirt.domain_spec import Disk, DomainSpec, Nic
+from ....module_utils.libvirt.domain_spec import Disk, DomainSpec, HostDevice, Nic
+from ....module_utils.libvirt.domain_tuning import fault
 from ....module_utils.libvirt.names import VolumeName
 from ....module_utils.libvirt.overlays import compare_size, is_unfinished
 from ....module_utils.libvirt.storage import Volume, files_of
 from ....module_utils.libvirt.xml import child, parse
 from ....module_utils.sizes import MIB, format_size
 from ...inventory.problems import Problems
-from ...inventory.specs import DiskSpec, NicSpec, NodeSpec
+from ...inventory.specs import DeviceSpec, DiskSpec, NicSpec, NodeSpec
 from ...model.provenance import Provenance
 from ...providers.backend import Intent, Order
 from .images import Images
@@ -79,6 +80,8 @@ class VmPlan:
             return
         if self._domain is None and node.vm_name in self._work.observed.files:
             raise name_clash(node.vm_name)
+        if not self._check_options(node):
+            return
         arch = node.arch or self._work.observed.host.arch
         seed = self._seed(node, provenance.generation)
         if self._order.intent is Intent.STAGE:
@@ -91,6 +94,27 @@ class VmPlan:
         for name, volume in self._volumes.items():
             if name.kind in ("root", "seed") and int(name.detail) < provenance.generation:
                 self._drop(name, volume)
+
+    def _check_options(self, node: NodeSpec) -> bool:
+        """Whether its devices can have their options. One that only has no effect is a warning."""
+        problems = self._work.problems
+        disks = {"vm_disk_options": node.root_disk, **{f"vm_extra_disks.{d.name}": d for d in node.extra_disks}}
+        nics = {f"vm_nics.{nic.name}": nic for nic in node.nics}
+        faults = {
+            **{variable: fault(Disk(path="", **_shared_fields(disk, Disk))) for variable, disk in disks.items()},
+            **{variable: fault(Nic(**_shared_fields(nic, Nic))) for variable, nic in nics.items()},
+        }
+        for variable, problem in faults.items():
+            if problem:
+                problems.add(node.name, variable, problem)
+        idle = [
+            *((variable, "backup", "makes no backups") for variable, disk in disks.items() if not disk.backup),
+            *((variable, "firewall", "has none for a NIC") for variable, nic in nics.items() if nic.firewall),
+            *((f"vm_devices.{d.name}", "pcie", "picks the port itself") for d in node.devices if d.pcie is not None),
+        ]
+        for variable, option, reason in idle:
+            problems.warn(node.name, variable, f"{option} has no effect on libvirt, which {reason}; remove it")
+        return not any(faults.values())
 
     def _domain_item(
         self, node: NodeSpec, provenance: Provenance, arch: str, disks: list[Disk], ignition: str
@@ -109,7 +133,7 @@ class VmPlan:
             "ignition": ignition,
             "disks": [vars(disk) for disk in disks],
             "nics": [_shared_fields(nic, Nic) for nic in node.nics],
-            "devices": [asdict(device) for device in node.devices],
+            "devices": [_shared_fields(device, HostDevice) for device in node.devices],
         }
 
     def _send(self, item: dict[str, Any]) -> None:
@@ -203,7 +227,7 @@ class VmPlan:
             changes = compare_size(variable, present.capacity, wanted.size, backing.capacity if backing else 0)
             self._changes += changes
             self._work.items["disks"] += [item] if changes else []
-        return Disk(wanted.name, path, "disk", disk_format, wanted.bus, wanted.cache, wanted.discard, wanted.ssd)
+        return Disk(**{**_shared_fields(wanted, Disk), "path": path, "format": disk_format})
 
     def _cdroms(self, node: NodeSpec, arch: str, seed: str) -> list[Disk]:
         if self._domain and not self._renews:
@@ -250,6 +274,6 @@ class VmPlan:
             self._changes.append(deletion(f"volume {name.part}"))
 
 
-def _shared_fields(spec: NodeSpec | NicSpec, target: type[DomainSpec | Nic]) -> dict[str, Any]:
+def _shared_fields(spec: NodeSpec | DiskSpec | NicSpec | DeviceSpec, target: type[Any]) -> dict[str, Any]:
     """A field goes to the module's option of the same name."""
     return {option.name: getattr(spec, option.name) for option in fields(target) if hasattr(spec, option.name)}
