@@ -100,7 +100,8 @@ class Config:
 
     @property
     def addresses(self):
-        return self.items("node-ip") or [default_address()]
+        interface = self.text("flannel-iface")
+        return self.items("node-ip") or [address_of(interface) if interface else default_address()]
 
     @property
     def critical(self):
@@ -146,7 +147,11 @@ def default_address():
     routes = json.loads(subprocess.check_output(["ip", "-json", "route", "show", "default"]))
     if not routes:
         raise Fatal("no default routes found in /proc/net/route")
-    (link,) = json.loads(subprocess.check_output(["ip", "-json", "-4", "address", "show", routes[0]["dev"]]))
+    return address_of(routes[0]["dev"])
+
+
+def address_of(interface):
+    (link,) = json.loads(subprocess.check_output(["ip", "-json", "-4", "address", "show", interface]))
     return link["addr_info"][0]["local"]
 
 

@@ -1,15 +1,18 @@
 """From the inventory to a node's files."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 import yaml
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s import config, identity, layout
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.etcd_address import hold
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.files import (
     join_file,
     joining_files,
     wanted_files,
 )
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.keys import KEYS
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 
 from tests.standins.k3s.binary import contracts
@@ -142,3 +145,64 @@ def test_mistakes(tmp_path, inventory, message):
     problems = Problems()
     inventory_of(tmp_path, problems, **inventory)
     assert message in "\n".join(problems.errors)
+
+
+@pytest.mark.skipif(contracts() is None, reason="KILN_CONTRACTS is not set, so k3s's list of flags is not at hand")
+def test_kiln_knows_every_key():
+    flags = json.loads((contracts() / "k3s-flags.json").read_text())
+    assert {*flags["server"], *flags["agent"]} == KEYS
+
+
+@pytest.mark.parametrize("given", [{"flannel-iface": "eth1"}, {"node-ip+": ["10.1.0.12"]}, {"node-ip": "10.1.0.12"}])
+def test_the_users_choice_of_address_beats_kilns(tmp_path, given):
+    assert config_of(run_of(tmp_path, k3s_config=given), "agent-1") == given | {"node-name": "agent-1"}
+
+
+def test_a_server_that_has_joined_keeps_its_address_beside_flannel_iface(tmp_path):
+    run = run_of(tmp_path, k3s_config={"flannel-iface": "eth1"})
+    wanted = config_of(run, "server-1")
+    stored = wanted | {"node-ip": "10.0.0.11"}
+    seen = SimpleNamespace(settings=lambda _: stored, files={}, active=True, runs_as_stored=True)
+    held = hold(run.machines["server-1"], seen, wanted, joined=True)
+    assert (held.config, held.change) == (stored, None)
+
+
+@pytest.mark.parametrize(
+    ("inventory", "message"),
+    [
+        ({"k3s_config": {"kubelet-args": ["v=2"]}}, "did you mean kubelet-arg?"),
+        ({"k3s_config": {"config": "/etc/mine.yaml"}}, "reads no further file"),
+        ({"k3s_config": {"d": "/srv"}}, "write it as data-dir"),
+        ({"k3s_config": {"private-registry": "/r"}, "k3s_registries": {"mirrors": {}}}, "ignore k3s_registries"),
+        ({"k3s_config": {"kubelet-arg": ["--hostname-override=x"]}, "agents": 0}, "set vm_hostname instead"),
+        ({"k3s_config": {"node-label": ["node-role.kubernetes.io/worker=true"]}}, "put it in node_labels"),
+        ({"k3s_config": {"rootless": True}}, "rootless fails"),
+        ({"k3s_config": {"disable": ["kube-proxy"]}}, "use disable-kube-proxy: true"),
+        ({"k3s_config": {"disable": ["traefic", "mine"]}}, "did you mean traefik?"),
+        ({"k3s_config": {"datastore-endpoint": "mysql://db", "etcd-s3": True}}, "remove etcd-s3"),
+        ({"k3s_config": {"flannel-backend": "none", "flannel-ipv6-masq": True}}, "remove flannel-ipv6-masq"),
+        ({"k3s_config": {"disable-apiserver-lb": True}, "agents": 0}, "only agents know"),
+        ({"k3s_config": {"bind-address": "127.0.0.1"}}, "closes the API at 10.0.0.11"),
+        ({"k3s_config": {"supervisor-port": 9345}}, "nodes join on port 6443"),
+        ({"k3s_config": {"kube-apiserver-arg": "secure-port=443"}}, "use https-listen-port"),
+        ({"k3s_config": {"write-kubeconfig-mode": 0o644}}, "as '0644'"),
+        ({"hosts": {"agent-1": {"k3s_config": {"disable": "traefik"}}}}, "agent-1: k3s_config: only servers know"),
+        ({"hosts": {"agent-1": {"k3s_manifests": {"a": {"kind": "A"}}}}}, "only servers apply a"),
+        ({"k3s_environment": {"K3S_URL": "https://a"}}, "remove K3S_URL"),
+        ({"k3s_environment": {"K3S_TOKEN": "a"}}, "use k3s_token"),
+        ({"k3s_environment": {"INSTALL_K3S_EXEC": "a"}}, "install script"),
+        ({"k3s_kube_vip_interface": "eth0"}, "does nothing without cluster_vip"),
+    ],
+)
+def test_what_has_no_effect_or_undoes_kilns_part_is_a_warning(tmp_path, inventory, message):
+    problems = Problems()
+    inventory_of(tmp_path, problems, **inventory)
+    (warning,) = problems.warnings
+    assert (problems.errors, message in warning) == ([], True)
+
+
+def test_a_sound_config_for_both_roles_draws_no_warning(tmp_path):
+    problems = Problems()
+    sound = {"disable": ["traefik"], "write-kubeconfig-mode": 644, "node-label+": ["a=b"], "bind-address": "::"}
+    inventory_of(tmp_path, problems, k3s_config=sound, k3s_environment={"K3S_DEBUG": True})
+    assert problems.errors + problems.warnings == []

@@ -9,6 +9,7 @@ import yaml
 from ...inventory.problems import Problems, suggest
 from ...inventory.specs import Inventory, NodeSpec, Role
 from . import config as k3s
+from .review import review
 from .shared import critical_settings
 
 _PRIVATE_IPV6 = ip_network("fc00::/7")
@@ -25,6 +26,7 @@ def check(inventory: Inventory, problems: Problems) -> None:
         _check_agreement(server, servers[0], problems)
     if servers:
         _check_networks(inventory, servers[0], problems)
+        review(inventory, servers[0], problems)
 
 
 def _check_node(node: NodeSpec, problems: Problems) -> None:
@@ -82,7 +84,9 @@ def _check_networks(inventory: Inventory, first: NodeSpec, problems: Problems) -
         advice = "add flannel-ipv6-masq: true, or false if your routers know the range"
         problems.warn(first.name, "k3s_config", f"pods cannot reach out from their private IPv6 addresses; {advice}")
     for node in inventory.members if 6 in pods else ():
-        if "node-ip" not in node.settings["k3s_config"] and not k3s.node_addresses(inventory, node.nics):
+        if not (
+            k3s.chooses_address(inventory, node.settings["k3s_config"]) or k3s.node_addresses(inventory, node.nics)
+        ):
             problems.add(
                 node.name, "vm_nics", "the cluster has IPv6 pods; give the node a static address of each IP version"
             )

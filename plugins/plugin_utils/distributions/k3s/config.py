@@ -19,6 +19,7 @@ DEFAULT_DATA_DIR = "/var/lib/rancher/k3s"
 RESERVED = {
     **dict.fromkeys(("token", "token-file", "t"), "set k3s_token instead"),
     **dict.fromkeys(("agent-token", "agent-token-file"), "Kiln derives the agents' token from k3s_token; remove it"),
+    "i": "write it as node-ip",
     **dict.fromkeys(("server", "s", "cluster-init"), "Kiln decides who founds and who joins; remove it"),
     **dict.fromkeys(("cluster-reset", "cluster-reset-restore-path"), "use the restore playbook instead"),
     **dict.fromkeys(("node-name", "with-node-id"), "set vm_hostname instead"),
@@ -114,13 +115,19 @@ def node_addresses(inventory: Inventory, nics: Sequence[NicSpec]) -> list[str]:
     return [first[family] for family in needed] if first.keys() >= set(needed) else []
 
 
+def chooses_address(inventory: Inventory, config: Config) -> bool:
+    """Whether the user has. Without a node-ip, k3s takes the addresses of flannel-iface, IPv4 first."""
+    by_interface = setting(config, "flannel-iface") and families(cluster_config(inventory), "cluster-cidr")[0] == 4
+    return bool(by_interface or setting(config, "node-ip"))
+
+
 def node_config(inventory: Inventory, spec: NodeSpec, hostname: str, nics: Sequence[NicSpec]) -> dict[str, Any]:
     """It names no other node and holds no token, so that adding and removing nodes restarts nothing."""
     is_server = spec.role is Role.CONTROL_PLANE
     given = spec.settings["k3s_config"]
     config = {key: value for key, value in given.items() if is_server or not is_server_only(key)}
     config["node-name"] = hostname
-    if "node-ip" not in config and (addresses := node_addresses(inventory, nics)):
+    if not chooses_address(inventory, config) and (addresses := node_addresses(inventory, nics)):
         config["node-ip"] = ",".join(addresses)
     if is_server:
         cluster = inventory.cluster

@@ -28,6 +28,10 @@ def hold(machine: Machine, seen: Seen, wanted: Config, *, joined: bool) -> Held:
     if not joined:
         return Held(wanted, address_in(wanted))
     stored = seen.settings(layout.CONFIG)
+    kept = {key: value for key, value in wanted.items() if key not in _KEYS}
+    kept = dict(sorted((kept | {key: stored[key] for key in _KEYS if key in stored}).items()))
+    if "flannel-iface" in wanted and not items(wanted, "node-ip"):
+        wanted = kept  # k3s would move to that interface's address.
     noted = seen.files.get(layout.ETCD_ADDRESS, "").strip()
     # Without a note, only a running server shows that its stored address is the right one.
     known = noted or (address_in(stored) if seen.active and stored else "")
@@ -37,7 +41,5 @@ def hold(machine: Machine, seen: Seen, wanted: Config, *, joined: bool) -> Held:
     advice = f"etcd knows it at {known}; go back to that, or run kiln.cluster.replace --limit {machine.name}"
     if known != address_in(stored):
         return Held(wanted, note, Change("address", known, address_in(wanted), Kind.REBUILD, advice=advice), True)
-    config = {key: value for key, value in wanted.items() if key not in _KEYS}
-    config |= {key: stored[key] for key in _KEYS if key in stored}
     change = Change("node-ip", known, address_in(wanted), Kind.REBUILD, advice=advice)
-    return Held(dict(sorted(config.items())), note, change)
+    return Held(kept, note, change)
