@@ -25,7 +25,9 @@ def schematic_id(schematic):
         def increase_indent(self, flow=False, indentless=False):
             return super().increase_indent(flow, False)
 
-    return hashlib.sha256(yaml.dump(schematic, Dumper=GoDumper, indent=4).replace("-   ", "- ").encode()).hexdigest()
+    return hashlib.sha256(
+        yaml.dump(schematic, Dumper=GoDumper, indent=4, sort_keys=False).replace("-   ", "- ").encode()
+    ).hexdigest()
 
 
 class ImageFactory(ExitStack):
@@ -82,6 +84,9 @@ class _Handler(BaseHTTPRequestHandler):
         factory, image = self.server.factory, IMAGE.fullmatch(self.path)
         if EXTENSIONS.fullmatch(self.path):
             self._send(200, json.dumps([{"name": f"siderolabs/{name}"} for name in OFFICIAL.split()]).encode())
+            return
+        if self.path.removeprefix("/schematics/") in factory.schematics:
+            self._send(200, b"")
             return
         if not image or image["schematic"] not in factory.schematics:
             self.send_error(402 if self.path.endswith(".sha256") else 404)

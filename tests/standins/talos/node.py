@@ -47,7 +47,7 @@ class Node:
     @property
     def hostname(self):
         names = [document.get("hostname") for document in self.config.documents("HostnameConfig")]
-        return next(filter(None, names), "talos-unnamed")
+        return next(filter(None, [*names, self.config.get("machine.network.hostname")]), "talos-unnamed")
 
     def run(self):
         files = self.hardware["files"]

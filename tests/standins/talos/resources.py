@@ -106,6 +106,8 @@ class Resources:
             iso = {"dev_path": "/dev/sr0", "size": 1 << 28, "transport": "sata", "readonly": False, "cdrom": True}
             loop = {"dev_path": "/dev/loop0", "size": 1 << 26, "readonly": True, "cdrom": False}
             return {disk["dev_path"].removeprefix("/dev/"): ({}, disk) for disk in (loop, *self.disks(), iso)}
+        if kind == EXTENSION and node.config is None:
+            return {}  # The lab's ISO is of no schematic.
         if node.config is None:
             raise Refusal("PERMISSION_DENIED", "not authorized")
         if kind == MACHINE_CONFIG:

@@ -8,11 +8,11 @@ from ansible_collections.kiln.cluster.plugins.module_utils.changes import Kind
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.blueprint import Blueprint
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.distribution import DISTRIBUTION
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.effects import Effect, effect_of
-from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.factory import Schematic
-from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.generator import BadConfig
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.machine_config import MachineConfig
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.network import seed_network
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.node import Running
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.patches import BadConfig
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.schematic import PLAIN, Schematic
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.specs import Role
 
@@ -98,7 +98,6 @@ def test_patches_apply_in_order_and_empty_ones_do_nothing(config_of):
         ({"machine": {"registrys": {"password": "hunter2"}}}, "unknown keys: machine.registrys.password"),
         ({"machine": {"filez": [{"content": "a\nhunter2: b\n"}]}}, "filez"),
         ({"machine": {"certSANs": "hunter2"}}, "cannot (unmarshal|construct)"),
-        ({"machine": {"network": {"hostname": "other"}}}, "static hostname is already set"),
         ({"cluster": {"network": {"cni": {"name": "calico"}}}}, "cni name should be one of"),
         ({"op": "add", "path": "/machine/x", "value": "hunter2"}, "not a strategic merge patch"),
         ("machine:\n  token: [hunter2\n", "not valid YAML"),
@@ -118,11 +117,11 @@ def test_a_founded_cluster_keeps_its_versions_and_a_running_node_its_own(make_ru
     facts = {"talos_version": "v1.12.1", "talos_kubernetes_version": "v1.34.0", "talos_schema": "v1.12"}
     run.remember(founded=True, facts=facts)
     new = Blueprint(run).config(spec)
-    assert new.installer.endswith(f"/nocloud-installer/{Schematic().id}:v1.12.1")
+    assert new.installer.endswith(f"/nocloud-installer/{PLAIN.id}:v1.12.1")
     assert list(new.kubernetes_versions.values()) == ["v1.34.0"] * 5
 
     ahead = MachineConfig(new.text.replace("v1.34.0", "v1.34.5").replace("v1.12.1", "v1.12.2"))
-    assert Blueprint(run).config(spec, Running("v1.12.2", Schematic().id, ahead, ahead)).settings == ahead.settings
+    assert Blueprint(run).config(spec, Running("v1.12.2", PLAIN.id, ahead, ahead)).settings == ahead.settings
 
 
 def test_a_node_from_the_users_image_keeps_that_images_extensions(make_run):
@@ -130,7 +129,7 @@ def test_a_node_from_the_users_image_keeps_that_images_extensions(make_run):
     blueprint = Blueprint(make_run(spec))
     running = Running("v1.12.6", "f" * 64, *[MachineConfig("")] * 2)
     assert blueprint.schematic_id(spec, running) == "f" * 64
-    assert blueprint.schematic_id(node(), running) == Schematic().id
+    assert blueprint.schematic_id(node(), running) == PLAIN.id
 
 
 def test_a_diff_shows_paths_and_only_harmless_values():
@@ -195,10 +194,7 @@ def test_without_a_vip_a_new_node_joins_through_a_server_that_is_there_and_keeps
     rebuilt = Blueprint(run).config(first)
     assert rebuilt.settings["cluster.controlPlane.endpoint"] == "https://10.9.0.12:6443"
     for config in (founding, rebuilt):
-        assert (
-            Blueprint(run).config(first, Running("v1.12.11", Schematic().id, config, config)).settings
-            == config.settings
-        )
+        assert Blueprint(run).config(first, Running("v1.12.11", PLAIN.id, config, config)).settings == config.settings
 
     run.machines["cp-1"].fresh = True
     assert Blueprint(run).endpoint(node("w", Role.WORKER)) == "https://10.9.0.12:6443"
@@ -258,7 +254,7 @@ def test_a_config_remembers_what_upgrade_has_yet_to_do_for_it(make_run):
     run.remember(founded=True)
 
     def applied(spec, active):
-        return Blueprint(run).config(spec, active and Running("v1.12.11", Schematic().id, active, active))
+        return Blueprint(run).config(spec, active and Running("v1.12.11", PLAIN.id, active, active))
 
     plain = applied(node(), None)
     patched = applied(node(talos_patches=patches), plain)

@@ -5,15 +5,16 @@ from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnErr
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos import factory as factory_module
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.blueprint import Blueprint
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.distribution import DISTRIBUTION
-from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.factory import Factory, Schematic
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.factory import Factory
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.images import order_installers
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.schematic import PLAIN, Schematic
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 
 from tests.unit.talos.specs import node
 
 
 def test_schematic_ids_are_the_factorys_published_ones():
-    assert Schematic().id == "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba"
+    assert PLAIN.id == "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba"
     agent = Schematic.of(["qemu-guest-agent", "siderolabs/qemu-guest-agent"])
     assert agent.id == "ce4c980550dd2ab1b17bbf2b08801c7eb59418eafe8f279833297925d67c7515"
 
@@ -49,7 +50,7 @@ def test_a_build_that_outlasts_a_request_is_waited_for(make_run, factory, monkey
 
 def test_a_mirrors_path_is_part_of_the_installers_name_and_its_password_is_not(make_run):
     blueprint = Blueprint(make_run(node(), talos_factory_url="https://me:secret@mirror.test:8443/talos/"))
-    name = f"talos/nocloud-installer/{Schematic().id}"
+    name = f"talos/nocloud-installer/{PLAIN.id}"
     assert blueprint.config(node()).installer == f"mirror.test:8443/{name}:v1.12.11"
-    manifest = blueprint.factory.manifest_url(Schematic().id, "v1.12.11", secure_boot=False)
+    manifest = blueprint.factory.manifest_url(PLAIN.id, "v1.12.11", secure_boot=False)
     assert manifest == f"https://me:secret@mirror.test:8443/v2/{name}/manifests/v1.12.11"

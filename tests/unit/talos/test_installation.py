@@ -31,6 +31,8 @@ class Waiting:
         if command == "apply-config":
             self.received.append(MachineConfig(arguments[1].read_text()))
             return ""
+        if arguments[0] == "extensions":
+            return json.dumps({"spec": {"metadata": {"name": "schematic", "version": "c" * 64}}})
         disk = {"transport": self.transport, "readonly": False, "cdrom": False}
         disks = [disk | {"dev_path": path, "size": size, "bus_path": path[4:]} for path, size in self.disks.items()]
         specs = disks if arguments[0] == "disks" else [{"hardwareAddr": self.mac}]
@@ -67,6 +69,11 @@ def assert_refused(run, waiting, complaint="did not send the cluster's keys"):
     with pytest.raises(KilnError, match=complaint):
         meet(run)
     assert len(waiting.received) == before
+
+
+def test_the_users_own_iso_is_installed_with_the_schematic_that_it_reports(made, waiting):
+    meet(made(**SCSI_ISO | {"vm_image": {"iso": "https://files.test/talos.iso"}}))
+    assert f"/{'c' * 64}:" in waiting.received[0].installer
 
 
 def test_another_machine_is_not_given_the_clusters_keys(made, waiting):

@@ -11,12 +11,15 @@ from ...model.machine import Machine
 from ...model.run import Run
 from . import bundle
 from .effects import AT_UPGRADE, Effect, effect_of, reminder
-from .factory import DISK_IMAGE, INSTALLER_ISO, Factory, Schematic
+from .factory import DISK_IMAGE, INSTALLER_ISO, Factory
 from .generator import Generator
 from .machine_config import MachineConfig
 from .network import Json
 from .node import Running
 from .patch import components, kiln_patch
+from .patches import Patches
+from .precedence import give_way
+from .schematic import EXTENSIONS, KERNEL_ARGS, PLAIN, SCHEMATIC, Schematic, id_in
 from .talosctl import Talosctl
 from .versions import Pins
 
@@ -43,7 +46,27 @@ def founder_of(run: Run) -> Machine | None:
 
 
 def schematic_of(spec: NodeSpec) -> Schematic:
-    return Schematic.of(spec.settings["talos_extensions"])
+    """The one that the variables describe, or else one that the user has named in passing."""
+    described, named = described_schematic(spec), patched_schematic(spec) or image_schematic(spec)
+    return described or (Schematic.of(whole={"id": named}) if named else PLAIN)
+
+
+def described_schematic(spec: NodeSpec) -> Schematic | None:
+    given = [spec.settings[name] for name in (EXTENSIONS, KERNEL_ARGS, SCHEMATIC)]
+    return Schematic.of(*given) if any(given) else None
+
+
+def patched_schematic(spec: NodeSpec) -> str | None:
+    return id_in(str(Patches.of(spec).last("machine.install.image")))
+
+
+def image_schematic(spec: NodeSpec) -> str | None:
+    return id_in(spec.image.url or spec.image.iso)
+
+
+def reads_kernel_args(spec: NodeSpec, config: MachineConfig) -> bool:
+    """Whether `machine.install.extraKernelArgs` counts: only GRUB can do without the UKI's own command line."""
+    return spec.firmware == "bios" and not config.settings.get("machine.install.grubUseUKICmdline")
 
 
 def installs(spec: NodeSpec) -> bool:
@@ -97,10 +120,12 @@ class Blueprint:
         current = str(running.active.settings.get("cluster.controlPlane.endpoint")) if running else None
         return current if joins and current in urls else urls[0]
 
-    def config(self, spec: NodeSpec, running: Running | None = None, disk: Json | None = None) -> MachineConfig:
+    def config(
+        self, spec: NodeSpec, running: Running | None = None, disk: Json | None = None, booted: str | None = None
+    ) -> MachineConfig:
         """A running node keeps the versions that it has, so that only `upgrade` ever changes them.
 
-        `disk` selects the disk of a node that is about to install itself.
+        `disk` selects the disk of a node that is about to install itself, and `booted` is the schematic of its ISO.
         """
         # Before the founding there is nothing to upgrade, so the inventory's Kubernetes version applies at once.
         has = running.active.kubernetes_versions if running and self.run.record.founded else {}
@@ -109,7 +134,7 @@ class Blueprint:
             "cluster.id": self.run.record.facts.get(DISCOVERY_ID),
             "machine.install.diskSelector": running.active.disk_selector if running else disk,
             "machine.install.image": self.factory.installer(
-                self.schematic_id(spec, running),
+                self.schematic_id(spec, running, booted),
                 running.talos if running else self.pins.talos,
                 secure_boot=boots_securely(spec, running),
             ),
@@ -117,7 +142,7 @@ class Blueprint:
 
         def generate(due: set[Effect]) -> MachineConfig:
             reminders = {"machine.nodeAnnotations": {reminder(effect): "true" for effect in due}}
-            own = kiln_patch(self.run.cluster, spec, versions, settings | reminders)
+            own = give_way(kiln_patch(self.run.cluster, spec, versions, settings | reminders), spec)
             endpoint = self.endpoint(spec, running)
             return self.generator.machine_config(spec.role, endpoint, own, spec.settings["talos_patches"])
 
@@ -125,18 +150,18 @@ class Blueprint:
         due = self._due(spec, config, running)
         return generate(due) if due else config
 
-    def schematic_id(self, spec: NodeSpec, running: Running | None) -> str:
-        """A node from the user's own image keeps that image's extensions, unless the inventory lists some."""
-        schematic = schematic_of(spec)
+    def schematic_id(self, spec: NodeSpec, running: Running | None, booted: str | None = None) -> str:
+        """A node from the user's own image keeps that image's schematic, unless the inventory gives one."""
         own_image = spec.image.name not in (DISK_IMAGE, INSTALLER_ISO)
-        return running.schematic if running and own_image and not schematic.extensions else schematic.id
+        kept = (running.schematic if running else booted) if own_image and not described_schematic(spec) else None
+        return patched_schematic(spec) or kept or schematic_of(spec).id
 
     def _due(self, spec: NodeSpec, config: MachineConfig, running: Running | None) -> set[Effect]:
         """What `upgrade` will have to do once the node has this config."""
         if running is None:
             # A disk image was installed by its maker, who had not seen these.
             unseen = not installs(spec) and config.settings.get("machine.install.extraKernelArgs")
-            return {Effect.INSTALL} if unseen else set()
+            return {Effect.INSTALL} if unseen and reads_kernel_args(spec, config) else set()
         deploys = spec.role is Role.CONTROL_PLANE and self.run.record.founded
         effects = {effect_of(path) for path in running.active.differences(config)}
         return running.active.due | effects.intersection(AT_UPGRADE if deploys else [Effect.INSTALL])

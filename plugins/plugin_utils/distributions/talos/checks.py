@@ -9,9 +9,11 @@ from ....module_utils.sizes import GIB, format_size
 from ...inventory.problems import Problems
 from ...inventory.specs import Inventory, NodeSpec, Role
 from . import bundle
-from .factory import DISK_IMAGE, INSTALLER_ISO
-from .generator import BadConfig, has_content
+from .blueprint import described_schematic, image_schematic, patched_schematic
+from .factory import DISK_IMAGE, GUEST_AGENT, INSTALLER_ISO
 from .node import etcd_name
+from .patches import BadConfig, documents_in
+from .schematic import EXTENSIONS, KERNEL_ARGS, SCHEMATIC
 from .versions import KUBERNETES, OLDEST_TALOS, TALOS, check_pair, minor
 
 _MIN_DISK = 10 * GIB
@@ -25,6 +27,8 @@ def check_inventory(inventory: Inventory, problems: Problems) -> None:
     for node in inventory.members:
         _check_hardware(node, problems)
         _check_boot(node, problems)
+        if _check_patches(node, problems):
+            _check_schematic(node, problems)
 
 
 def _check_cluster(inventory: Inventory, problems: Problems) -> None:
@@ -81,8 +85,36 @@ def _check_boot(node: NodeSpec, problems: Problems) -> None:
     if node.image.name not in (None, DISK_IMAGE, INSTALLER_ISO):
         advice = f"use {DISK_IMAGE} or {INSTALLER_ISO}, or leave it unset"
         problems.add(node.name, "vm_image", f"{node.image.name} is not Talos; {advice}")
+
+
+def _check_patches(node: NodeSpec, problems: Problems) -> bool:
+    """Whether they can all be read."""
+    readable = True
     for patch in node.settings["talos_patches"]:
         try:
-            has_content(patch)
+            documents_in(patch)
         except BadConfig as error:
             problems.add(node.name, error.source, error.reason)
+            readable = False
+    return readable
+
+
+def _check_schematic(node: NodeSpec, problems: Problems) -> None:
+    try:
+        described = described_schematic(node)
+    except KilnError as error:
+        problems.add(node.name, SCHEMATIC, str(error))
+        return
+    if described is None:
+        return
+    variable = next(name for name in (SCHEMATIC, EXTENSIONS, KERNEL_ARGS) if node.settings[name])
+    if patched := patched_schematic(node):
+        if patched != described.id:
+            fate = f"is lost at each install and upgrade, as a patch's machine.install.image names {patched[:8]}"
+            problems.warn(node.name, variable, f"{fate}; remove that, and give its schematic as {SCHEMATIC}")
+    elif (own := image_schematic(node)) not in (None, described.id):
+        fate = f"takes the place of vm_image's schematic {str(own)[:8]} at each install and upgrade"
+        problems.warn(node.name, variable, f"{fate}; give that schematic's data as {SCHEMATIC} to keep it")
+    if GUEST_AGENT in described.extensions and not node.guest_agent:
+        advice = "remove the extension or the variable"
+        problems.warn(node.name, "vm_guest_agent", f"is ignored, as {GUEST_AGENT} cannot start without it; {advice}")

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import urljoin
@@ -14,6 +12,7 @@ from ....module_utils.images.source import NETWORK_ERRORS, Transport, printable,
 from ...inventory.problems import suggest
 from ...inventory.specs import ImageSpec
 from ...nodes.waiting import NotYet, wait_for
+from .schematic import PLAIN, SCHEMATIC, Schematic
 
 DISK_IMAGE, INSTALLER_ISO = "talos", "talos-iso"
 GUEST_AGENT = "siderolabs/qemu-guest-agent"
@@ -24,26 +23,6 @@ _BUILD_TIMEOUT = 21 * 60  # The factory gives up on a build after 20 minutes.
 # The factory still takes these, and no longer lists them.
 _FORMER_NAMES = """amdgpu-firmware gasket i915-ucode nonfree-kmod-nvidia nvidia-container-toolkit nvidia-fabricmanager
     nvidia-open-gpu-kernel-modules talos-vmtoolsd usb-modem v4l-uvc xe-guest-utilities"""
-
-
-@dataclass(frozen=True)
-class Schematic:
-    extensions: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, names: Iterable[str]) -> Schematic:
-        return cls(tuple(sorted({name if "/" in name else f"siderolabs/{name}" for name in names})))
-
-    @property
-    def id(self) -> str:
-        """Known without asking: it is the digest of these exact bytes, which PyYAML would lay out differently."""
-        lines = ["customization:", "    systemExtensions:", "        officialExtensions:"]
-        lines = (
-            [*lines, *(f"            - {name}" for name in self.extensions)]
-            if self.extensions
-            else ["customization: {}"]
-        )
-        return hashlib.sha256("".join(f"{line}\n" for line in lines).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -78,19 +57,31 @@ class Factory:
             if name not in offered and name.removeprefix("siderolabs/") not in _FORMER_NAMES.split()
         ]
 
+    def lacks(self, schematic: Schematic) -> bool:
+        """Whether an id is certain to be unknown. A mirror or an older factory shows no schematic at all."""
+
+        def status(schematic_id: str) -> object:
+            try:
+                request(self._at(f"schematics/{schematic_id}"), Transport()).close()
+            except NETWORK_ERRORS as error:
+                return getattr(error, "code", None)
+            return HTTPStatus.OK
+
+        return not schematic.text and (status(schematic.id), status(PLAIN.id)) == (HTTPStatus.NOT_FOUND, HTTPStatus.OK)
+
     def register(self, schematic: Schematic) -> None:
         """The factory builds only schematics that it has been sent. It knows the empty one already."""
-        if not schematic.extensions:
+        if schematic == PLAIN or not schematic.text:
             return
-        body = json.dumps({"customization": {"systemExtensions": {"officialExtensions": schematic.extensions}}})
         where = f"the Image Factory at {printable(self.url)}"
         try:
-            with request(self._at("schematics"), Transport(), method="POST", data=body) as response:
+            with request(self._at("schematics"), Transport(), method="POST", data=schematic.text.encode()) as response:
                 registered = json.load(response)["id"]
         except (*NETWORK_ERRORS, LookupError, TypeError) as error:
-            raise KilnError(f"{where} did not take the extensions ({error}); check talos_factory_url") from None
+            raise KilnError(f"{where} did not take the schematic ({error}); check talos_factory_url") from None
         if registered != schematic.id:
-            raise KilnError(f"{where} calls these extensions {registered}, not {schematic.id}; check talos_factory_url")
+            advice = f"check talos_factory_url, or give that id alone as {SCHEMATIC}"
+            raise KilnError(f"{where} calls the schematic {registered}, not {schematic.id}; {advice}")
 
     def _at(self, path: str) -> str:
         return f"{self.url.rstrip('/')}/{path}"

@@ -11,39 +11,21 @@ from pathlib import Path
 import yaml
 
 from ....module_utils.atomic import write_atomically
-from ....module_utils.errors import KilnError
 from ....module_utils.serialise import dump_yaml
 from ...inventory.specs import Document, Role
 from .bundle import Bundle
 from .machine_config import MachineConfig
 from .network import Json
+from .patches import BadConfig, documents_in
 from .talosctl import Talosctl, TalosctlError
 from .versions import Pins
 
-
-class BadConfig(KilnError):
-    """`source` is the patch that Talos objects to."""
-
-    def __init__(self, source: str, reason: str) -> None:
-        super().__init__(f"{source}: {reason}")
-        self.source, self.reason = source, reason
-
-
-def has_content(patch: Document) -> bool:
-    """Whether there is anything to apply: talosctl fails on an empty patch. Refuses what is no patch."""
-    try:
-        documents = [document for document in yaml.safe_load_all(patch.text) if document]
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f" at line {mark.line + 1}" if mark else ""
-        raise BadConfig(patch.source, f"is not valid YAML{where}; check its indentation and quotes") from None
-    if any(not isinstance(document, dict) or "op" in document for document in documents):
-        raise BadConfig(
-            patch.source,
-            "is not a strategic merge patch; write it as the part of the machine config that it sets "
-            "(Talos cannot apply JSON patches to a config of several documents)",
-        )
-    return bool(documents)
+_ADVICE = {
+    "lookup failed": "this node's config has nothing there to delete, so give the patch only to the nodes that do",
+    "only allowed on control plane": "give that part to the control plane alone, as talos_patches__servers",
+    "install.extraKernelArgs": "move the arguments to talos_kernel_args",
+    "install.extensions": "move them to talos_extensions",
+}
 
 
 @dataclass(frozen=True)
@@ -57,7 +39,7 @@ class Generator:
     def machine_config(self, role: Role, endpoint: str, own: list[Json], patches: Sequence[Document]) -> MachineConfig:
         """A config that passes validation."""
         own_patch = Document("the inventory's machine config", yaml.safe_dump_all(own))
-        layers = [own_patch, *filter(has_content, patches)]
+        layers = [own_patch, *filter(documents_in, patches)]  # talosctl fails on an empty patch.
         try:
             return self._build(role, endpoint, layers)
         except TalosctlError as error:
@@ -65,7 +47,8 @@ class Generator:
         # A later patch may mend an earlier one, so the culprit is the one after the longest start that passes.
         while len(layers) > 1 and not self._passes(role, endpoint, layers[:-1]):
             layers.pop()
-        raise BadConfig(layers[-1].source, f"Talos refuses it: {reason.replace(f'{self.folder}/', '')}")
+        advice = "".join(f"; {advice}" for symptom, advice in _ADVICE.items() if symptom in reason)
+        raise BadConfig(layers[-1].source, f"Talos refuses it: {reason.replace(f'{self.folder}/', '')}{advice}")
 
     def patched(self, config: MachineConfig, patch: Json) -> MachineConfig:
         files = self.file(config.text), "--patch", f"@{self.file(dump_yaml(patch))}"
@@ -79,7 +62,9 @@ class Generator:
 
     def _build(self, role: Role, endpoint: str, layers: Sequence[Document]) -> MachineConfig:
         arguments = self._arguments(role, endpoint)
-        arguments += [f"--config-patch=@{self.file(layer.text)}" for layer in layers]
+        # --config-patch would also patch the other role's config, and fail to delete what that lacks.
+        flag = "--config-patch-control-plane" if role is Role.CONTROL_PLANE else "--config-patch-worker"
+        arguments += [f"{flag}=@{self.file(layer.text)}" for layer in layers]
         # Files are named by content, so the arguments say all, and later tasks of the run can reuse the result.
         result = self._named_for(repr(arguments))
         if not result.exists():

@@ -10,8 +10,7 @@ from ...model.machine import Machine
 from ...model.run import Run
 from .blueprint import Blueprint, installs, pins_of, schematic_of
 from .factory import DISK_IMAGE, Factory, await_build
-
-EXTENSIONS = "talos_extensions"
+from .schematic import EXTENSIONS, SCHEMATIC
 
 
 def factory_image(run: Run, spec: NodeSpec, arch: str) -> ImageSpec:
@@ -44,9 +43,14 @@ def order_installers(blueprint: Blueprint, specs: Sequence[NodeSpec]) -> None:
 
 def _register(factory: Factory, specs: Sequence[NodeSpec], version: str, problems: Problems) -> None:
     complaints = {each: factory.unknown_extensions(each, version) for each in set(map(schematic_of, specs))}
+    unknown = set(filter(factory.lacks, complaints))
     for spec in specs:
-        for complaint in complaints[schematic_of(spec)]:
-            problems.add(spec.name, EXTENSIONS, complaint)
+        schematic = schematic_of(spec)
+        for complaint in complaints[schematic]:
+            problems.add(spec.name, EXTENSIONS if spec.settings[EXTENSIONS] else SCHEMATIC, complaint)
+        if schematic in unknown:
+            advice = "give the schematic itself, or set talos_factory_url to the factory that has it"
+            problems.add(spec.name, SCHEMATIC, f"the Image Factory has no schematic {schematic.id}; {advice}")
     if not problems.errors:
         for schematic in complaints:
             factory.register(schematic)

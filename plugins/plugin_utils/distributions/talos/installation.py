@@ -12,10 +12,10 @@ from ...inventory.specs import NodeSpec
 from ...model.machine import Machine
 from ...model.run import Run
 from .blueprint import Blueprint, as_built, installs
-from .machine_config import MachineConfig
 from .network import Json
 from .node import Disk, Node
 from .patch import device_prefix
+from .patches import Patches
 
 # The root disks that Kiln has not yet seen installed, each as VM_NAME/GENERATION.
 BLANK_DISKS = "talos_blank_disks"
@@ -53,16 +53,17 @@ def install(blueprint: Blueprint, machine: Machine, node: Node) -> None:
             f"the Talos at {machine.address} is another machine, without the MAC {spec.nics[0].mac}; "
             "free the address or choose another vm_ip"
         )
-    config = blueprint.config(spec, disk=select_root_disk(spec, node.disks_in_maintenance()))
+    disk = select_root_disk(spec, node.disks_in_maintenance())
+    config = blueprint.config(spec, disk=disk, booted=node.schematic_in_maintenance() if spec.image.iso else None)
     node.install(blueprint.generator.file(config.text))
 
 
 def select_root_disk(spec: NodeSpec, disks: Sequence[Disk]) -> Json | None:
     """A selector that matches the root disk alone, or None where the config is right without one from Kiln."""
-    patches = [MachineConfig(patch.text) for patch in spec.settings["talos_patches"]]
-    if any(patch.disk_selector for patch in patches):
+    patches = Patches.of(spec)
+    if patches.sets("machine.install.diskSelector"):
         return None
-    named = next(filter(None, (patch.settings.get("machine.install.disk") for patch in reversed(patches))), None)
+    named = patches.last("machine.install.disk")
     sized = [disk for disk in disks if disk.size == spec.root_disk.size]
     if named:
         found = [disk for disk in sized if named in (disk.path, *disk.links)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ import yaml
 from ....module_utils.changes import Change, Kind
 from .effects import AT_UPGRADE, Effect, reminder
 from .patch import COMPONENTS
+from .patches import leaves
 from .versions import VERSION
 
 # Any other value may be a secret: patches hold registry passwords, manifests and keys.
@@ -40,11 +41,12 @@ class MachineConfig:
         return {effect for path, effect in _REMINDERS.items() if path in self._values}
 
     @cached_property
+    def documents(self) -> list[dict[str, Any]]:
+        return list(filter(None, yaml.load_all(self.text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))))
+
+    @cached_property
     def _values(self) -> dict[str, Any]:
-        settings: dict[str, Any] = {}
-        for document in filter(None, yaml.load_all(self.text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))):
-            title = " ".join(str(document[key]) for key in ("kind", "name") if key in document)
-            settings.update(_leaves(document, title))
+        settings = {path: value for document in self.documents for path, value in leaves(document)}
         # What talosctl writes of its own accord for these differs between its versions, and means nothing.
         return {path: value for path, value in settings.items() if (path, value) not in _NO_OPS}
 
@@ -94,11 +96,3 @@ _NO_OPS: tuple[tuple[str, object], ...] = (
     ("machine.certSANs", []),
     ("machine.nodeAnnotations", {}),
 )
-
-
-def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict) and value:
-        for key, item in value.items():
-            yield from _leaves(item, f"{path}.{key}" if path else str(key))
-    else:
-        yield path, value

@@ -12,12 +12,12 @@ from typing import Any
 from ....module_utils.errors import KilnError
 from ....module_utils.sizes import format_size
 from ...nodes.ssh import tunnel
-from .factory import Schematic
 from .machine_config import MachineConfig
+from .schematic import PLAIN
 from .talosctl import Talosctl, TalosctlError
 from .versions import minor, numbers
 
-_PORT = 50000
+PORT = 50000
 _TIMEOUT = 20
 _IMAGE_FLAGS = {
     "cluster.apiServer": "--apiserver-image",
@@ -134,8 +134,7 @@ class Node:
         configs = {item["metadata"]["id"]: MachineConfig(item["spec"]) for item in self._get("machineconfig")}
         if "v1alpha1" not in configs:
             raise KilnError("it has not loaded its config")
-        extensions = {item["spec"]["metadata"]["name"]: item["spec"]["metadata"] for item in self._get("extensions")}
-        schematic = extensions["schematic"]["version"] if "schematic" in extensions else Schematic().id
+        schematic = _schematic(self._get("extensions"))
         secure_boot = any(item["spec"]["secureBoot"] for item in self._get("securitystate"))
         active = configs["v1alpha1"]
         return Running(version, schematic, active, configs.get("persistent", active), secure_boot)
@@ -161,6 +160,10 @@ class Node:
     def macs_in_maintenance(self) -> set[str]:
         links = _objects(self._call_in_maintenance("get", "links", "--output=json"))
         return {link["spec"].get("hardwareAddr", "") for link in links}
+
+    def schematic_in_maintenance(self) -> str:
+        """That of the ISO which it has booted."""
+        return _schematic(_objects(self._call_in_maintenance("get", "extensions", "--output=json")))
 
     def disks_in_maintenance(self) -> list[Disk]:
         """Those on which the installer could write."""
@@ -270,13 +273,18 @@ class Node:
 
     def _call_in_maintenance(self, *arguments: str | Path) -> str:
         # With --insecure, talosctl 1.12 cannot use SOCKS; but then no certificate has to match a forwarded port.
-        with tunnel(self.jump, self.address, _PORT) as (host, port):
+        with tunnel(self.jump, self.address, PORT) as (host, port):
             target = f"--nodes={host}:{port}" if self.jump else f"--nodes={host}"
             return self.talosctl.run(*arguments, "--insecure", target, timeout=_TIMEOUT)
 
 
 def etcd_name(hostname: str) -> str:
     return hostname.partition(".")[0]
+
+
+def _schematic(extensions: list[Any]) -> str:
+    versions = {item["spec"]["metadata"]["name"]: item["spec"]["metadata"].get("version") for item in extensions}
+    return versions.get("schematic") or PLAIN.id
 
 
 def _repository(image: str) -> str:

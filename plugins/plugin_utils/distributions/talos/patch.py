@@ -8,6 +8,7 @@ from typing import Any
 from ....module_utils.serialise import merge
 from ...inventory.specs import ClusterSpec, NodeSpec, Role
 from ...kubernetes.labels import parse_taint
+from ..kubelet import may_set_label
 from .network import Json, document, network_documents, node_subnets
 
 # By its section of the config.
@@ -21,9 +22,6 @@ COMPONENTS = KUBELET | {
 
 # Talos would use the endpoint, and adding a VIP later would then void every pod's token.
 _TOKEN_ISSUER = "https://kubernetes.default.svc.cluster.local"
-_KUBERNETES_DOMAINS = (".kubernetes.io", ".k8s.io")
-_KUBELETS_DOMAINS = (".kubelet.kubernetes.io", ".node.kubernetes.io")
-_KUBELETS_LABELS = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
 
 
 def kiln_patch(
@@ -51,7 +49,7 @@ def kiln_patch(
     else:
         # Kubernetes lets a worker taint itself only as it registers, and keeps most of its own labels from it.
         settings |= {
-            "machine.nodeLabels": {name: value for name, value in spec.labels.items() if _kubelet_may_set(name)},
+            "machine.nodeLabels": {name: value for name, value in spec.labels.items() if may_set_label(name)},
             "machine.kubelet.extraConfig.registerWithTaints": taints,
         }
     return [
@@ -79,8 +77,3 @@ def nested(settings: Mapping[str, Any]) -> Json:
                 value = {key: value}
             tree = merge(tree, value)
     return tree
-
-
-def _kubelet_may_set(label: str) -> bool:
-    domain = "." + label.rpartition("/")[0]
-    return not domain.endswith(_KUBERNETES_DOMAINS) or domain.endswith(_KUBELETS_DOMAINS) or label in _KUBELETS_LABELS

@@ -16,10 +16,12 @@ from ...nodes.waiting import for_each
 from . import bundle
 from .blueprint import FOUNDER, Blueprint, as_built, founder_of, installs, schematic_of
 from .factory import DISK_IMAGE, GUEST_AGENT, INSTALLER_ISO
-from .generator import BadConfig
 from .images import factory_image, order_images
 from .installation import expect_installs, has_lookalike_disk
+from .machine_config import MachineConfig
 from .network import seed_network
+from .patches import BadConfig
+from .review import review
 from .talosctl import Talosctl
 from .twins import keep_apart
 from .versions import KUBERNETES, OLDEST_ENROLLING_DISK, Pins, check_pair, minor
@@ -62,7 +64,8 @@ def prepare(run: Run, problems: Problems) -> None:
 
 def shape(run: Run, machine: Machine, spec: NodeSpec) -> NodeSpec:
     # The extension waits for the agent's port, and a hypervisor that has the port waits for the extension.
-    spec = replace(spec, guest_agent=GUEST_AGENT in schematic_of(spec).extensions)
+    if (schematic := schematic_of(spec)).text:  # Of a mere id, only vm_guest_agent can tell.
+        spec = replace(spec, guest_agent=GUEST_AGENT in schematic.extensions)
     if spec.secure_boot:  # No vendor's key signs Talos, which enrols its own where the firmware has none.
         spec = replace(spec, vendor_keys=False)
     if spec.image.name is None:
@@ -79,12 +82,19 @@ def seed(run: Run, machine: Machine, spec: NodeSpec, meta: Mapping[str, str]) ->
     }
 
 
-def _validate(blueprint: Blueprint, machine: Machine, problems: Problems) -> None:
+def validated(blueprint: Blueprint, spec: NodeSpec, problems: Problems) -> MachineConfig | None:
     try:
-        for warning in blueprint.config(as_built(machine)).warnings:
-            problems.warn(machine.name, "talos_patches", f"Talos warns: {warning}")
+        config = blueprint.config(spec)
     except BadConfig as error:
-        problems.add(machine.name, error.source, error.reason)
+        problems.add(spec.name, error.source, error.reason)
+        return None
+    review(spec, config, blueprint.bundle, problems)
+    return config
+
+
+def _validate(blueprint: Blueprint, machine: Machine, problems: Problems) -> None:
+    rebuilt = blueprint.run.operation == "replace" and machine.name in blueprint.run.selection
+    validated(blueprint, machine.spec if machine.spec and rebuilt else as_built(machine), problems)
 
 
 def _check_new(blueprint: Blueprint, machine: Machine, problems: Problems) -> None:

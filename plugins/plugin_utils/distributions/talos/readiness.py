@@ -18,8 +18,8 @@ from ...operations.steps import NodeState
 from .blueprint import Blueprint, as_built
 from .cluster import Cluster
 from .configure import pending_restart
-from .images import EXTENSIONS
 from .node import Running
+from .schematic import EXTENSIONS
 from .talosconfig import converge_talosconfig
 from .versions import KUBERNETES, TALOS
 

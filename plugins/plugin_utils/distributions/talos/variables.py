@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...inventory import documents, values
 from ...inventory.variable import Scope, Variable
+from .schematic import EXTENSIONS, KERNEL_ARGS, SCHEMATIC, parse_kernel_args, parse_schematic
 from .versions import DEFAULT_TALOS, KUBERNETES, TALOS
 
 _url = values.matching(r"https?://[^\s/]+(/\S*)?", "a URL; start it with https://")
@@ -29,11 +30,26 @@ VARIABLES = (
         default_doc="the newest minor version that Talos runs, then whatever the cluster runs",
     ),
     Variable(
-        "talos_extensions",
+        EXTENSIONS,
         Scope.NODE,
         values.list_of(_extension),
         "Official system extensions, such as `siderolabs/iscsi-tools`. On a running node, `upgrade` applies them.",
         default=[],
+    ),
+    Variable(
+        KERNEL_ARGS,
+        Scope.NODE,
+        parse_kernel_args,
+        "Arguments for the kernel, which go into the node's schematic. On a running node, `upgrade` applies them.",
+        default=[],
+    ),
+    Variable(
+        SCHEMATIC,
+        Scope.NODE,
+        parse_schematic,
+        "A whole schematic of the Image Factory, as data, text, a path or an id. Except to an id, `talos_extensions` "
+        "and `talos_kernel_args` add to it.",
+        default={},
     ),
     Variable(
         "talos_patches",
