@@ -13,8 +13,12 @@ from typing import ClassVar
 from sandbox.cache import cached
 from sandbox.commands import run
 from sandbox.hypervisor import Hypervisor
+from sandbox.namespace import Namespace
+
+from tests.lab.images import idle_image
 
 from .measure import Measurement, measure, playbook
+from .slow_link import ADDRESS, LOGIN
 
 PEERS = ("kcli==99.0.202610251748", "ansible==12.3.0", "lxml==6.2.1")
 HERE = Path(__file__).parent
@@ -35,6 +39,7 @@ class Contender:
 
     hypervisor: Hypervisor
     folder: Path
+    controller: Namespace  # Where the tool runs.
 
     def prepare(self) -> None:
         self.hypervisor.run("mkdir", "-p", POOL)
@@ -63,11 +68,19 @@ class Kcli(Contender):
         nic = {"name": "peers", "mask": str(NETWORK.netmask), "gateway": str(NETWORK[1])}
         plan = {name: {**vm, "nets": [{**nic, "ip": address}]} for name, address in vms.items()}
         (self.folder / "plan.yml").write_text(json.dumps(plan))
-        if not (self.folder / ".kcli").exists():
-            (self.folder / ".kcli").mkdir()
+        if not (self.folder / ".kcli/id_ed25519").exists():
+            (self.folder / ".kcli").mkdir(exist_ok=True)
             run("ssh-keygen", "-t", "ed25519", "-N", "", "-f", self.folder / ".kcli/id_ed25519")
         command = (sys.executable, _peers() / "bin/kcli", "create", "plan", "--inputfile=plan.yml", "benchmark")
-        return measure(self.hypervisor, *command, cwd=self.folder, env=_peers_environment(self.folder))
+        return measure(self.controller, *command, cwd=self.folder, env=_peers_environment(self.folder))
+
+
+class KcliOverSsh(Kcli):
+    def converge(self, vms: Vms) -> Measurement:
+        config = {"default": {"client": "far"}, "far": {"host": ADDRESS, "url": f"qemu+ssh://{LOGIN}/system"}}
+        (self.folder / ".kcli").mkdir(exist_ok=True)
+        (self.folder / ".kcli/config.yml").write_text(json.dumps(config))
+        return super().converge(vms)
 
 
 class CommunityLibvirt(Contender):
@@ -89,15 +102,22 @@ class Kiln(Contender):
 
     hypervisor_variables: ClassVar[dict[str, str]] = {"ansible_connection": "local"}
 
+    first_state = "stopped"
+
     def prepare(self) -> None:
-        run("qemu-img", "create", "-f", "qcow2", self.folder / BASE, "1G")
         self.converge({})
 
     def converge(self, vms: Vms) -> Measurement:
-        return playbook(self.hypervisor, "kiln.cluster.site", self._inventory(vms), cwd=self.folder)
+        return self._run("site", vms)
 
     def clean_up(self) -> None:
-        playbook(self.hypervisor, "kiln.cluster.destroy", self._inventory({}), "-econfirm=benchmark", cwd=self.folder)
+        self._run("destroy", {}, "-econfirm=benchmark")
+
+    def _run(self, name: str, vms: Vms, *options: str) -> Measurement:
+        # Ansible would otherwise see that it is root already, and leave sudo out.
+        env = {"ANSIBLE_BECOME_ALLOW_SAME_USER": "1", "ANSIBLE_SSH_CONTROL_PATH_DIR": "/run/ansible-ssh"}
+        inventory = self._inventory(vms)
+        return playbook(self.controller, f"kiln.cluster.{name}", inventory, *options, cwd=self.folder, env=env)
 
     def _inventory(self, vms: Vms) -> object:
         variables = {
@@ -105,26 +125,36 @@ class Kiln(Contender):
             "cluster_distribution": "none",
             "libvirt_networks": {"benchmark": {"cidr": str(NETWORK)}},
             "vm_network": "benchmark",
-            "vm_image": {"url": self.folder / BASE},
+            "vm_image": {"url": idle_image()},
             "vm_state": "stopped",
             "vm_cpus": 1,
             "vm_memory": "512M",
             "vm_disk": "10G",
+            "vm_boot_timeout": 0,
         }
+        first = {"vm_ip": str(NETWORK[10]), "vm_state": self.first_state}
         return {
             "all": {"vars": variables},
             "libvirt_hosts": {"hosts": {"local": self.hypervisor_variables}},
-            "vms": {"hosts": {name: {"vm_ip": ip} for name, ip in {"first": str(NETWORK[10]), **vms}.items()}},
+            "vms": {"hosts": {"first": first, **{name: {"vm_ip": ip} for name, ip in vms.items()}}},
         }
 
 
-class KilnShippingModules(Kiln):
-    """Kiln as it runs over SSH or through sudo. Another name for the same Python keeps it from calling in-process."""
+class KilnThroughSudo(Kiln):
+    """Another name for the same Python keeps it from calling in-process."""
 
     hypervisor_variables: ClassVar[dict[str, str]] = {
         "ansible_connection": "local",
         "ansible_python_interpreter": f"{sys.prefix}/bin/../bin/python",
     }
+
+
+class KilnOnABusyNetwork(KilnThroughSudo):
+    first_state = "running"
+
+
+class KilnOverSsh(Kiln):
+    hypervisor_variables: ClassVar[dict[str, str]] = {"ansible_host": ADDRESS, "ansible_user": LOGIN.partition("@")[0]}
 
 
 def _peers() -> Path:

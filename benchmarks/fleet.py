@@ -12,17 +12,25 @@ from statistics import median_low
 
 from sandbox.commands import SandboxError
 from sandbox.hypervisor import Hypervisor
+from sandbox.namespace import Namespace
 
-from .contenders import BareCalls, CommunityLibvirt, Contender, Kcli, Kiln, KilnShippingModules, addresses
+from . import contenders
 from .measure import Measurement, playbook, print_table
+from .slow_link import far_hypervisor
 
-BARE, KILN = "bare calls", "Kiln"
-CONTENDERS: dict[str, type[Contender]] = {
-    BARE: BareCalls,
-    KILN: Kiln,
-    "Kiln, shipping its modules": KilnShippingModules,
-    "kcli": Kcli,
-    "community.libvirt": CommunityLibvirt,
+BARE, KILN = "bare calls", "Kiln through sudo"
+# The first of each table is the measure of the others.
+NEAR: dict[str, type[contenders.Contender]] = {
+    KILN: contenders.KilnThroughSudo,
+    "the same, on a network whose VMs run": contenders.KilnOnABusyNetwork,
+    "Kiln without sudo": contenders.Kiln,
+    BARE: contenders.BareCalls,
+    "kcli": contenders.Kcli,
+    "community.libvirt": contenders.CommunityLibvirt,
+}
+FAR: dict[str, type[contenders.Contender]] = {
+    "Kiln over SSH": contenders.KilnOverSsh,
+    "kcli over SSH": contenders.KcliOverSsh,
 }
 
 
@@ -32,10 +40,10 @@ class Trial:
     again: Measurement | None
 
 
-def trial(hypervisor: Hypervisor, name: str, count: int) -> Trial:
-    vms = addresses(count)
+def trial(controller: Namespace, hypervisor: Hypervisor, name: str, count: int) -> Trial:
+    vms = contenders.addresses(count)
     with tempfile.TemporaryDirectory() as folder:
-        contender = CONTENDERS[name](hypervisor, Path(folder))
+        contender = (NEAR | FAR)[name](hypervisor, Path(folder), controller)
         contender.prepare()
         os.sync()
         first = contender.converge(vms)
@@ -60,21 +68,22 @@ def report(count: int, trials: dict[str, Trial]) -> None:
     def cell(theirs: Measurement | None, kilns: Measurement | None) -> str:
         if not theirs or not kilns:
             return ""
-        ratio = "" if theirs is kilns else f" ({theirs.seconds / kilns.seconds:.2f} x Kiln)"
+        ratio = "" if theirs is kilns else f" (Kiln takes {kilns.seconds / theirs.seconds:.2f} of it)"
         return f"{theirs.seconds:.1f} s{ratio}"
 
+    kiln = next(iter(trials.values()))
     rows = [[f"{count} VMs", "first run", "again", "changes reported again", "peak memory"]]
     for name, result in trials.items():
         changes = str(result.again.changes) if result.again and "PLAY RECAP" in result.again.output else ""
-        times = cell(result.first, trials[KILN].first), cell(result.again, trials[KILN].again)
+        times = cell(result.first, kiln.first), cell(result.again, kiln.again)
         rows.append([name, *times, changes, f"{result.first.megabytes:.0f} MB"])
     print_table(rows)
 
 
-def ansible_start_up(hypervisor: Hypervisor) -> float:
+def ansible_start_up(namespace: Namespace) -> float:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "empty.yml").write_text("[{hosts: localhost, gather_facts: false, tasks: [debug: {}]}]")
-        return median_low(playbook(hypervisor, "empty.yml", {"all": {}}, cwd=Path(folder)).seconds for _ in range(3))
+        return median_low(playbook(namespace, "empty.yml", {"all": {}}, cwd=Path(folder)).seconds for _ in range(3))
 
 
 def main() -> None:
@@ -83,20 +92,29 @@ def main() -> None:
     parser.add_argument("--repeat", type=int, default=1, help="report the median of so many trials")
     parser.add_argument("--kcli-up-to", type=int, default=200, metavar="N", help="skip kcli for more VMs")
     parser.add_argument("--community-up-to", type=int, default=50, metavar="N", help="likewise community.libvirt")
+    parser.add_argument("--slow-link-vms", type=int, default=50, metavar="N", help="over SSH at 20 ms; 0 for none")
     options = parser.parse_args()
     limits = {"kcli": options.kcli_up_to, "community.libvirt": options.community_up_to}
 
     own_time = {}
+
+    def compare(controller: Namespace, hypervisor: Hypervisor, names: list[str], count: int) -> dict[str, Trial]:
+        # In rounds, so that a slow spell of the machine falls on all alike.
+        rounds = [{name: trial(controller, hypervisor, name, count) for name in names} for _ in range(options.repeat)]
+        trials = {name: median_of([each[name] for each in rounds]) for name in names}
+        report(count, trials)
+        return trials
+
     with Hypervisor() as hypervisor:
         hypervisor.virsh("domcapabilities")  # libvirt probes QEMU once, at nobody's expense.
         print(f"Starting ansible-playbook takes {ansible_start_up(hypervisor):.1f} s on {os.cpu_count()} cores.\n")
         for count in options.vms:
-            names = [name for name in CONTENDERS if count <= limits.get(name, count)]
-            trials = {
-                name: median_of([trial(hypervisor, name, count) for _ in range(options.repeat)]) for name in names
-            }
-            report(count, trials)
+            trials = compare(hypervisor, hypervisor, [name for name in NEAR if count <= limits.get(name, count)], count)
             own_time[count] = trials[KILN].first.seconds - trials[BARE].first.seconds
+    if options.slow_link_vms:
+        with far_hypervisor() as (controller, hypervisor):
+            hypervisor.virsh("domcapabilities")
+            compare(controller, hypervisor, list(FAR), options.slow_link_vms)
     for count, seconds in own_time.items():
         growth = seconds / own_time[options.vms[0]]
         print(f"Kiln's own time, less the bare calls, for {count} VMs: {seconds:.1f} s ({growth:.1f} x)")

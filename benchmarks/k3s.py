@@ -16,6 +16,7 @@ from sandbox.commands import SandboxError
 
 from tests.integration.k3s.cluster import Cluster, on_libvirt
 
+from .fleet import ansible_start_up
 from .measure import print_table
 
 
@@ -54,12 +55,15 @@ def main() -> None:
         log = log_ssh_calls(cluster)
         first = [run_site(cluster, log, unchanged=False)]
         again = [run_site(cluster, log, unchanged=True) for _ in range(options.repeat)]
+        start_up = ansible_start_up(cluster.namespace)
     rows = [(f"site.yml, {options.nodes} nodes", "Time", "SSH round trips, server", "per agent")]
     for title, runs in (("first run", first), ("unchanged run", again)):
         per_agent = max(calls[agent] for _, calls in runs for agent in agents)
         server = max(calls["server-1"] for _, calls in runs)
         rows.append((title, f"{median(seconds for seconds, _ in runs):.1f} s", str(server), str(per_agent)))
     print_table(rows)
+    ratio = median(seconds for seconds, _ in again) / start_up
+    print(f"Starting ansible-playbook takes {start_up:.2f} s, and the unchanged run {ratio:.1f} times that.")
 
 
 if __name__ == "__main__":

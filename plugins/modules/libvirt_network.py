@@ -56,6 +56,11 @@ options:
       ip: {description: The address., type: str, required: true}
       name: {description: The name that resolves to it., type: str}
       mac: {description: The MAC for which DHCP reserves it., type: str}
+      static:
+        description:
+          - The guest sets this address itself. While VMs run, more than two new reservations of such addresses outside
+            the DHCP range take effect when the network next starts, which is much faster.
+        type: bool
   state: &state
     description: Whether it should exist.
     type: str
@@ -118,7 +123,12 @@ from ..module_utils.frame import Call, Module, Options, Result
 from ..module_utils.libvirt.connection import IN_USE_OPTION, OWNER_OPTION, URI_OPTION, connect, libvirt_errors
 from ..module_utils.libvirt.networks import plan_network
 
-HOST: Options = {"ip": {"type": "str", "required": True}, "name": {"type": "str"}, "mac": {"type": "str"}}
+HOST: Options = {
+    "ip": {"type": "str", "required": True},
+    "name": {"type": "str"},
+    "mac": {"type": "str"},
+    "static": {"type": "bool"},
+}
 RANGE: Options = {"start": {"type": "str", "required": True}, "end": {"type": "str", "required": True}}
 NETWORK: Options = {
     "name": {"type": "str"},

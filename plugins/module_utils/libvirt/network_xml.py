@@ -14,6 +14,7 @@ from ..errors import KilnError
 from ..marks import Mark
 from .xml import Element, attribute, parse, put, read_mark, tag, write_mark
 
+_FEW = 2
 _ADDRESSES = "ip[@address]"
 _MAX_RANGE = 65535  # libvirt's limit.
 # What libvirt can change in a running network, by the section that virNetworkUpdate calls it.
@@ -101,6 +102,11 @@ def compare_network(
             restart |= running[field] != value
     saved, needed = _entries(config), _entries(wanted)
     present = saved if live is None else _entries(live)
+    if found.running_users:
+        # libvirt reloads its firewall for each reservation. Many that no guest asks for await the next start.
+        spare = {key: entry for key, entry in _spare_reservations(spec).items() if key in needed and key not in present}
+        few = len(spare.keys() - saved.keys()) <= _FEW
+        present |= {key: entry for key, entry in spare.items() if key in saved or not few}
     changes += [Change(f"{label} {key[0]}", key[1], "absent") for key in {**saved, **present} if key not in needed]
     changes += [creation(f"{label} {key[0]}", key[1]) for key in needed if key not in present or key not in saved]
     changes += [] if found.live else [Change(label, "inactive", "active")]
@@ -108,7 +114,7 @@ def compare_network(
     removals = [(key[0], entry) for key, entry in present.items() if key not in needed]
     additions = [(key[0], entry) for key, entry in needed.items() if key not in present]
     # libvirt takes about as long over each reservation as over a restart, which an idle network can afford.
-    restart |= not found.running_users and sum(kind == "reservation" for kind, _ in (*removals, *additions)) > 2
+    restart |= not found.running_users and sum(kind == "reservation" for kind, _ in (*removals, *additions)) > _FEW
     return NetworkPlan(changes, wanted, restart, removals, additions)
 
 
@@ -163,6 +169,14 @@ def _dynamic_range(spec: NetworkSpec) -> Element:
     middle = network.num_addresses // 2
     first, last = (middle, 2 * middle - 2) if ipaddress.IPv4Address(spec.router) < network[middle] else (1, middle - 1)
     return tag("range", start=network[max(first, last - _MAX_RANGE + 1)], end=network[last])
+
+
+def _spare_reservations(spec: NetworkSpec) -> dict[tuple[str, str], Element]:
+    """Of guests that set their own address, where DHCP would give it to no other."""
+    start, end = (int(ipaddress.ip_address(_dynamic_range(spec).get(key, ""))) for key in ("start", "end"))
+    hosts = (host for host in spec.hosts if host.get("static") and host.get("mac"))
+    spare = (_reservation(host) for host in hosts if not start <= int(ipaddress.ip_address(host["ip"])) <= end)
+    return _entries(tag("network", tag("ip", tag("dhcp", *spare))))
 
 
 def _reservation(host: Mapping[str, Any]) -> Element:

@@ -1,6 +1,7 @@
 """The four kinds of change, on VMs that exist."""
 
 import json
+import re
 
 import pytest
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
@@ -259,6 +260,20 @@ def test_many_reservations_restart_a_network_only_while_it_is_idle(running):
     running.vars["vm_state"] = "stopped"
     add(range(13, 16))
     assert bridge() != first
+
+
+def test_a_busy_network_takes_at_once_only_the_reservations_that_dhcp_needs(running):
+    def reserved(*flags):
+        network = running.hypervisor.virsh("net-dumpxml", "lab", *flags)
+        return sorted(int(last) for last in re.findall(r"<host mac=.* ip='192.168.150.(\d+)'", network))
+
+    running.nodes |= {f"n{n}": {"vm_ip": f"192.168.150.{n}", "vm_state": "stopped"} for n in (10, 11, 12, 200)}
+    running.converge()
+    assert (reserved(), reserved("--inactive")) == ([5, 200], [5, 10, 11, 12, 200])
+    assert "n10.lab.internal" in running.hypervisor.virsh("net-dumpxml", "lab")
+    running.nodes["n13"] = {"vm_ip": "192.168.150.13", "vm_state": "stopped"}
+    running.converge()
+    assert reserved() == [5, 13, 200]
 
 
 @pytest.mark.parametrize("newest", [0, 1])

@@ -98,5 +98,6 @@ def test_a_hook_that_fails_stops_the_turn(cluster):
 def test_the_next_play_checks_host_keys_whatever_the_inventory_says(cluster):
     cluster.env["ANSIBLE_HOST_KEY_CHECKING"] = "false"
     cluster.guests["agent-1"].run("rm /etc/ssh/ssh_host_* && ssh-keygen -A && systemctl restart ssh")
-    cluster.namespace.run("sh", "-c", "for socket in /run/ansible-ssh/*; do ssh -S $socket -O exit any; done; true")
-    assert "Host key verification failed" in cluster.run(then_on_workers(cluster, "true", "status"), fails=True).text
+    cluster.env["ANSIBLE_SSH_ARGS"] = "-o ControlPath=none"  # An earlier play's connection is still open.
+    result = cluster.run(then_on_workers(cluster, "true", "status"), fails=True)
+    assert "Host key verification failed" in result.text.partition("PLAY [workers]")[2]

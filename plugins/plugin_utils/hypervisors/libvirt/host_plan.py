@@ -18,6 +18,7 @@ from ....module_utils.libvirt.pools import compare_pool, default_path
 from ....module_utils.libvirt.storage import FILE_POOLS
 from ....module_utils.serialise import without_none
 from ....module_utils.sizes import GIB
+from ...firstboot.seed import SSH_FIRST_BOOTS
 from ...inventory.problems import Problems, suggest
 from ...inventory.specs import HypervisorSpec, Inventory, NodeSpec, nic_variable
 from ...providers.backend import Batches, Intent, Plan, Request
@@ -182,9 +183,13 @@ class HostPlan:
         }
         guests |= {node.vm_name: (node.hostname, node.nics) for node in request.residents}
         guests |= {order.vm_name: (order.spec.hostname, order.spec.nics) for order in request.orders if order.spec}
-        hosts = {
-            address: {"ip": address, "name": hostname, "mac": nic.mac}
-            for hostname, nics in guests.values()
+        # An installer, or a guest without a seed, asks DHCP for its address.
+        asking = {
+            node.vm_name for node in request.residents if node.image.iso or node.first_boot not in SSH_FIRST_BOOTS
+        }
+        hosts: dict[str, dict[str, Any]] = {
+            address: {"ip": address, "name": hostname, "mac": nic.mac, "static": vm_name not in asking}
+            for vm_name, (hostname, nics) in guests.items()
             for nic in nics
             if nic.network == network.name
             for address in nic.addresses
