@@ -172,6 +172,12 @@ options:
         description: Whether Proxmox's backups include the disk.
         type: bool
         default: true
+      iothread:
+        description: Whether its I/O has a thread of its own. On SCSI, the controller becomes V(virtio-scsi-single).
+        type: bool
+      wwn:
+        description: The World Wide Name of a SCSI or SATA disk, such as V(0x5000c50015ea71ad).
+        type: str
   disks: &disks
     description: More disks. One that leaves the list stays on the VM.
     type: list
@@ -214,6 +220,9 @@ options:
       mtu:
         description: The MTU.
         type: int
+      queues:
+        description: The queues of a virtio NIC.
+        type: int
       firewall:
         description: Whether Proxmox's firewall applies.
         type: bool
@@ -245,6 +254,12 @@ options:
       usb:
         description: The name of a USB mapping.
         type: str
+      pcie:
+        description: Whether a PCI device is on a PCI Express port, which needs the machine type V(q35).
+        type: bool
+      rombar:
+        description: Whether the guest sees a PCI device's ROM.
+        type: bool
   seed: &seed
     description:
       - First-boot data, kept on O(file_storage), rewritten when its content changes, and removed with the VM.
@@ -279,9 +294,9 @@ options:
         default: proxmox
   options: &options
     description:
-      - Other VM options by their names in Proxmox, such as C(balloon). They win over the arguments above, and one that
-        leaves the map is removed.
-      - Disks and NICs cannot be set this way.
+      - Other VM options by their names in Proxmox, such as C(balloon). They win over the arguments above.
+      - One that leaves the map goes back to the value that it displaced, else to the module's default, or is removed.
+      - Disks and NICs cannot be made this way, nor the module's own replaced.
     type: dict
   mark: &mark
     description: Data of your own to keep in the ownership mark.

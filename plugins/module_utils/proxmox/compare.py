@@ -18,6 +18,7 @@ from .wanted import Wanted
 
 # Proxmox leaves out what was never set.
 _IMPLIED = {"agent": "0", "bios": "seabios", "cores": "1", "memory": "512", "onboot": "0", "sockets": "1"}
+_REPLUG = ("model", "macaddr", "mtu", "queues")
 _AT_ONCE = re.compile(
     r"name|description|tags|onboot|protection|startup|shares|cpulimit|cpuunits|tablet|migrate_\w+|vmstatestorage"
     r"|ci[a-z]+|ipconfig\d+|nameserver|searchdomain|sshkeys"
@@ -138,7 +139,10 @@ def _compare_options(update: Update, vm: Vm, layout: Layout, stays_up: bool) -> 
         waits = stays_up and _differs(key, value, vm.config) and not _is_live(key, value, vm.config)
         label = layout.labels.get(key, key)
         shown = _shown(key, vm.options.get(key)), _shown(key, value)
-        update.changes.append(Change(label, *shown, Kind.RESTART if waits else Kind.LIVE))
+        # Proxmox takes a new WWN as if it were live, and keeps no record that the guest still has the old one.
+        is_unseen = stays_up and not waits and key in vm.drives and _wwn(value) != _wwn(vm.options[key])
+        advice = "the guest sees the WWN after its next start" if is_unseen else ""
+        update.changes.append(Change(label, *shown, Kind.RESTART if waits else Kind.LIVE, advice=advice))
     # A pending drive remembers its size, and would bring the old one back unless it is sent again after growing.
     for slot in update.grow.keys() & vm.pending.keys():
         update.options[slot] = Drive.parse(layout.options[slot]).without_size
@@ -146,6 +150,10 @@ def _compare_options(update: Update, vm: Vm, layout: Layout, stays_up: bool) -> 
         if stays_up and key not in update.options:
             shown = _shown(key, vm.config.get(key)), _shown(key, pending)
             update.changes.append(Change(layout.labels.get(key, key), *shown, Kind.RESTART, stored=True))
+
+
+def _wwn(drive: str) -> str | None:
+    return Drive.parse(drive).fields.get("wwn")
 
 
 def _differs(key: str, value: str, options: Mapping[str, str]) -> bool:
@@ -179,7 +187,7 @@ def _is_live(key: str, value: str, config: Mapping[str, str]) -> bool:
     family, old = properties.family(key), config.get(key, "")
     if family == "net":
         before, after = properties.parse_nic(old), properties.parse_nic(value)
-        return "network" in features or all(before.get(part) == after.get(part) for part in ("model", "macaddr", "mtu"))
+        return "network" in features or all(before.get(part) == after.get(part) for part in _REPLUG)
     if DRIVE_KEY.fullmatch(key):
         return _drive_is_live(family, old, value, "disk" in features)
     if key == "balloon":
@@ -192,7 +200,7 @@ def _drive_is_live(bus: str, old: str, new: str, can_plug: bool) -> bool:
         return can_plug and bus in ("scsi", "virtio")
     before, after = Drive.parse(old), Drive.parse(new)
     return before.is_cdrom or all(
-        before.fields.get(key) == after.fields.get(key) for key in ("cache", "discard", "ssd")
+        before.fields.get(key) == after.fields.get(key) for key in ("cache", "discard", "ssd", "iothread")
     )
 
 

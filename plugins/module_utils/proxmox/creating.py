@@ -14,14 +14,12 @@ from . import names, properties, tasks
 from .api import Api, ProxmoxError
 from .directory import Directory
 from .disks import allocation
-from .layout import describe, lay_out
+from .layout import DEFAULTS, describe, lay_out
 from .notes import Managed
 from .seeds import SEED_SLOT
 from .vm import Vm
 from .wanted import ROOT, Disk, Wanted
 
-# Proxmox's own defaults are for old guests: an emulated LSI controller, and a CPU that current kernels refuse.
-_DEFAULTS = {"ostype": "l26", "cpu": "host", "scsihw": "virtio-scsi-pci", "serial0": "socket"}
 # The last is the cluster's file system, which decides a race between two nodes.
 _ID_IS_TAKEN = re.compile(r"(VM|CT) \d+ already exists|config file already exists|/\d+\.conf' failed: File exists")
 _MAX_LOST_RACES = 200
@@ -78,18 +76,25 @@ def staged_volume(pattern: str, node: str, files: Mapping[str, int]) -> str:
     return volume
 
 
+def newborn(wanted: Wanted, template: Vm | None, vmid: int = 0, image: str | None = None) -> Vm:
+    """The VM with only its root disk and its mark, or as it comes from its template."""
+    if template:
+        managed, config = _clone_managed(wanted, template), dict(template.options)
+    else:
+        root = root_disk(wanted)
+        managed = _first_managed(wanted, f"{root.bus or 'scsi'}0")
+        config = {managed.root: allocation(root, managed.root, image or wanted.image)}
+        if wanted.seed and wanted.seed.delivery == "iso":
+            config[SEED_SLOT] = "none,media=cdrom"
+    return Vm(vmid, wanted.node, config={**config, "description": describe(wanted, Vm(vmid, wanted.node), managed)})
+
+
 def create_request(wanted: Wanted, vmid: int, files: Mapping[str, int]) -> Creation:
     """A VM with an imported or a blank root disk. Its seed needs the VMID, and follows."""
-    root = root_disk(wanted)
-    managed = _first_managed(wanted, f"{root.bus or 'scsi'}0")
     if wanted.iso:
         staged_volume(wanted.iso, wanted.node, files)
-    image = staged_volume(wanted.image, wanted.node, files) if wanted.image else None
-    config = {managed.root: allocation(root, managed.root, image)}
-    if wanted.seed and wanted.seed.delivery == "iso":
-        config[SEED_SLOT] = "none,media=cdrom"
-    config["description"] = describe(wanted, Vm(vmid, wanted.node), managed)
-    options = {**_DEFAULTS, **config, **lay_out(wanted, Vm(vmid, wanted.node, config=config), None, files).options}
+    vm = newborn(wanted, None, vmid, staged_volume(wanted.image, wanted.node, files) if wanted.image else None)
+    options = {**DEFAULTS, **vm.config, **lay_out(wanted, vm, None, files).options}
     if wanted.pool:
         # The right to tag comes from the pool, and the VM is not in it yet.
         options.update(pool=wanted.pool, tags="")
@@ -98,22 +103,14 @@ def create_request(wanted: Wanted, vmid: int, files: Mapping[str, int]) -> Creat
 
 
 def clone_request(wanted: Wanted, vmid: int, template: Vm) -> Creation:
-    root, *inherited = template_disks(template)
+    root = template_disks(template)[0]
     if wanted.root and wanted.root.bus not in (None, properties.family(root)):
         raise KilnError(f"the template {template.name} boots from {root}; leave the root disk's bus unset")
     check_clone_kind(wanted, template)
-    nic_slots = sorted((key for key in template.options if properties.family(key) == "net"), key=lambda k: int(k[3:]))
-    nics = (wanted.nics or [])[: len(nic_slots)]
-    managed = replace(
-        _first_managed(wanted, root),
-        inherited=inherited,
-        nics={nic.name: nic_slots[index] for index, nic in enumerate(nics)},
-        protected_by_template=template.config.get("protection") == "1",
-    )
     parameters: dict[str, object] = {
         **clone_target(wanted, vmid, template),
         "name": wanted.name,
-        "description": describe(wanted, Vm(vmid, wanted.node), managed),
+        "description": newborn(wanted, template, vmid).config["description"],
         "full": bool(wanted.full_clone),
     }
     if wanted.full_clone and wanted.root:
@@ -149,6 +146,17 @@ def _first_managed(wanted: Wanted, root: str) -> Managed:
         source=wanted.image or wanted.iso or "",
         seeded=wanted.seed is not None,
         disks={ROOT: {"storage": wanted.root.storage, "size": wanted.root.size}} if wanted.root else {},
+    )
+
+
+def _clone_managed(wanted: Wanted, template: Vm) -> Managed:
+    root, *inherited = template_disks(template)
+    nic_slots = sorted((key for key in template.options if properties.family(key) == "net"), key=lambda k: int(k[3:]))
+    return replace(
+        _first_managed(wanted, root),
+        inherited=inherited,
+        nics={nic.name: slot for nic, slot in zip(wanted.nics or (), nic_slots)},
+        protected_by_template=template.config.get("protection") == "1",
     )
 
 

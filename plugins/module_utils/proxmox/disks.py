@@ -10,12 +10,11 @@ from ..changes import Change, Kind
 from ..errors import KilnError
 from ..sizes import GIB, format_size
 from . import properties
-from .properties import Drive
+from .properties import SLOT_COUNTS, Drive
 from .seeds import SEED_SLOT
 from .vm import Vm
 from .wanted import ROOT, Disk, Wanted, serial
 
-_SLOT_COUNTS = {"scsi": 31, "virtio": 16, "sata": 6, "net": 32, "hostpci": 16, "usb": 14}
 _IMPLIED = {"cache": "none", "discard": "ignore", "ssd": "0", "backup": "1"}
 
 
@@ -23,6 +22,7 @@ _IMPLIED = {"cache": "none", "discard": "ignore", "ssd": "0", "backup": "1"}
 class DiskPlan:
     options: dict[str, str] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)  # By slot.
+    parts: dict[str, Disk] = field(default_factory=dict)  # Likewise.
     grow: dict[str, int] = field(default_factory=dict)  # Sizes by slot.
     destroy: list[str] = field(default_factory=list)  # Slots.
     changes: list[Change] = field(default_factory=list)  # Those that are not a changed option.
@@ -30,10 +30,10 @@ class DiskPlan:
 
 
 def free_slot(family: str, taken: Collection[str]) -> str:
-    for index in range(_SLOT_COUNTS[family]):
+    for index in range(SLOT_COUNTS[family]):
         if f"{family}{index}" not in taken:
             return f"{family}{index}"
-    raise KilnError(f"all {_SLOT_COUNTS[family]} {family} slots of the VM are in use")
+    raise KilnError(f"all {SLOT_COUNTS[family]} {family} slots of the VM are in use")
 
 
 def slots_by_name(vm: Vm) -> dict[str, str]:
@@ -129,8 +129,10 @@ def plan_disks(wanted: Wanted, vm: Vm) -> DiskPlan:
         if slot:
             _compare(plan, disk, slot, vm)
         elif disk.name != ROOT:
-            slot = _new_slot(disk, vm, plan.options)
+            slot = _new_slot(disk, vm, {*plan.options, *(wanted.options or ())})
             plan.options[slot] = allocation(disk, slot)
+        if slot:
+            plan.parts[slot] = disk
         plan.labels[slot or vm.managed.root] = f"disk {disk.name}"
         plan.asked[disk.name] = {"storage": disk.storage, "size": disk.size}
     return plan

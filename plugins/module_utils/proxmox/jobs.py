@@ -15,6 +15,7 @@ from ..errors import KilnError
 from ..firstboot.iso import build_iso
 from . import creating, files, identity, names, rebuilding, seeds, tasks, updating
 from .api import PASSING_LOCKS, UNLOCK_ADVICE
+from .clashes import find_clashes
 from .compare import Files, changes_of, compare, is_rebuild
 from .directory import Directory, find_template, in_parallel
 from .seeds import Delivery
@@ -109,9 +110,12 @@ class Jobs:
             directory.require_node(wanted.node)
             if obstacle := identity.obstacle(wanted, directory.vms.values(), directory.used_ids, directory.online):
                 raise KilnError(obstacle[1])
-            self._template(wanted, wanted.node)
         changes = changes_of(wanted, job.vm, self._files(wanted, job.vm))
         raise_refusals(changes)
+        if wanted.state != "absent" and any(change.acts for change in changes):
+            template = None if job.vm else self._template(wanted, wanted.node)
+            if clashes := find_clashes(wanted, job.vm, template):
+                raise KilnError(". ".join(map(str, clashes)))
         job.changes = changes
 
     def _files(self, wanted: Wanted, vm: Vm | None) -> Files:

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from . import names, notes, properties, seeds
+from . import names, notes, properties, seeds, tuning
 from .disks import DiskPlan, free_slot, plan_disks, root_storage
 from .notes import Managed
 from .seeds import SEED_SLOT, Delivery
 from .vm import Vm
-from .wanted import Nic, Wanted
+from .wanted import Device, Disk, Nic, Wanted
 
 INSTALLER_SLOT = "ide2"
-_CLOUDINIT_FAMILIES = ("ipconfig", "ciuser", "cipassword", "cicustom", "sshkeys", "nameserver", "searchdomain")
+SINGLE_CONTROLLER = "virtio-scsi-single"  # The only one that gives a SCSI disk an I/O thread.
+# Proxmox's own defaults are for old guests: an emulated LSI controller, and a CPU that current kernels refuse.
+DEFAULTS = {"ostype": "l26", "cpu": "host", "scsihw": "virtio-scsi-pci", "serial0": "socket"}
+CLOUDINIT_FAMILIES = ("ipconfig", "ciuser", "cipassword", "cicustom", "sshkeys", "nameserver", "searchdomain")
 
 
 @dataclass
@@ -22,6 +25,7 @@ class Layout:
     managed: Managed
     options: dict[str, str] = field(default_factory=dict)  # An empty value removes the option.
     labels: dict[str, str] = field(default_factory=dict)  # What users call an option.
+    parts: dict[str, Disk | Nic | Device] = field(default_factory=dict)  # By slot.
 
 
 def lay_out(wanted: Wanted, vm: Vm, seed: Delivery | None, files: Mapping[str, int]) -> Layout:
@@ -36,17 +40,17 @@ def lay_out(wanted: Wanted, vm: Vm, seed: Delivery | None, files: Mapping[str, i
         layout.managed = replace(layout.managed, protected_by_template=False)
     if wanted.description is not None:
         layout.managed = replace(layout.managed, described=bool(wanted.description))
-    if wanted.options is not None:
-        layout.options.update(dict.fromkeys(managed.options, ""))
-        layout.managed = replace(layout.managed, options=sorted(wanted.options))
+    layout.parts.update(disks.parts)
+    passed = _pass_through(layout, wanted, vm)
     layout.options.update({"name": wanted.name, **wanted.settings, **disks.options})
     _tags(layout, wanted, vm)
     _nics(layout, wanted, vm)
     _devices(layout, wanted, vm)
+    _tune(layout, vm)
     _firmware(layout, wanted, vm)
     _first_boot(layout, wanted, vm, seed)
     _boot(layout, wanted, vm, files)
-    layout.options.update(wanted.options or {})
+    layout.options.update(passed)
     layout.options["description"] = describe(wanted, vm, layout.managed)
     return layout
 
@@ -55,6 +59,36 @@ def describe(wanted: Wanted, vm: Vm, managed: Managed) -> str:
     text = notes.read(vm.config.get("description", ""))[0] if wanted.description is None else wanted.description
     details = vm.mark.details if wanted.mark is None and vm.mark else wanted.mark or {}
     return notes.write(text, notes.marked(wanted.owner, vm.vmid, details, managed))
+
+
+def _pass_through(layout: Layout, wanted: Wanted, vm: Vm) -> dict[str, str]:
+    """The options that win over all others. One that has left goes back to what it displaced, or to Kiln's default."""
+    disks = {**layout.disks.parts, **({vm.managed.root: wanted.root} if wanted.root else {})}
+    threaded = any(disk.iothread and properties.family(slot) == "scsi" for slot, disk in disks.items())
+    implied = {"scsihw": SINGLE_CONTROLLER} if threaded and "scsihw" not in wanted.settings else {}
+    if wanted.options is None:
+        return implied
+    passed, managed = {**implied, **wanted.options}, vm.managed
+    layout.options.update({key: managed.displaced.get(key, DEFAULTS.get(key, "")) for key in managed.options})
+    before = {key: vm.options[key] for key in passed.keys() - managed.options if _can_return(key, wanted, vm)}
+    displaced = {key: value for key, value in {**managed.displaced, **before}.items() if key in passed}
+    layout.managed = replace(layout.managed, options=sorted(passed), displaced=displaced)
+    return passed
+
+
+def _can_return(key: str, wanted: Wanted, vm: Vm) -> bool:
+    """A volume may be gone by then, cloud-init's settings may be secret, and a template's protection is its own."""
+    is_plain = not (properties.DRIVE_KEY.fullmatch(key) or properties.family(key) in CLOUDINIT_FAMILIES)
+    return is_plain and key in vm.options and key not in (*wanted.settings, "protection")
+
+
+def _tune(layout: Layout, vm: Vm) -> None:
+    given = {slot: keys for slot, keys in vm.managed.tuned.items() if layout.options.get(slot, vm.options.get(slot))}
+    for slot, part in layout.parts.items():
+        wished = tuning.wishes(part)
+        layout.options[slot] = tuning.tuned(layout.options[slot], wished, given.get(slot, ()))
+        given[slot] = sorted(wished)
+    layout.managed = replace(layout.managed, tuned={slot: keys for slot, keys in given.items() if keys})
 
 
 def _tags(layout: Layout, wanted: Wanted, vm: Vm) -> None:
@@ -84,7 +118,7 @@ def _nics(layout: Layout, wanted: Wanted, vm: Vm) -> None:
         addresses = {"ip": nic.ip, "gw": nic.gateway, "ip6": nic.ip6, "gw6": nic.gateway6}
         layout.options[slot] = _nic_option(nic, existing.get(slot, {}))
         layout.options[slot.replace("net", "ipconfig")] = properties.join(None, addresses)
-        layout.labels[slot] = f"NIC {nic.name}"
+        layout.labels[slot], layout.parts[slot] = f"NIC {nic.name}", nic
     layout.managed = replace(layout.managed, nics=slots)
 
 
@@ -101,13 +135,18 @@ def _devices(layout: Layout, wanted: Wanted, vm: Vm) -> None:
         return
     layout.options.update(dict.fromkeys(vm.managed.devices.values(), ""))
     slots: dict[str, str] = {}
-    for name, (family, mapping) in wanted.devices.items():
-        slot = vm.managed.devices.get(name, "")
-        if properties.family(slot) != family:
-            slot = free_slot(family, {*vm.config, *vm.options, *vm.managed.devices.values(), *slots.values()})
-        slots[name] = slot
-        layout.options[slot] = properties.join(None, {**properties.parse(vm.options.get(slot, "")), "mapping": mapping})
-        layout.labels[slot] = f"device {name}"
+    for device in wanted.devices:
+        slot = vm.managed.devices.get(device.name, "")
+        if properties.family(slot) != device.family:
+            # An option that names the same mapping describes this very device.
+            given = (wanted.options or {}).items()
+            others = [key for key, text in given if properties.parse(text).get("mapping") != device.mapping]
+            taken = {*vm.config, *vm.options, *vm.managed.devices.values(), *slots.values(), *others}
+            slot = free_slot(device.family, taken)
+        slots[device.name] = slot
+        kept = properties.parse(vm.options.get(slot, ""))
+        layout.options[slot] = properties.join(None, {**kept, "mapping": device.mapping})
+        layout.labels[slot], layout.parts[slot] = f"device {device.name}", device
     layout.managed = replace(layout.managed, devices=slots)
 
 
@@ -126,7 +165,7 @@ def _first_boot(layout: Layout, wanted: Wanted, vm: Vm, seed: Delivery | None) -
         layout.options.update(seeds.attachment(seed, vm, storage))
     elif not layout.managed.seeded and seeds.attached(vm, wanted.owner):
         layout.options.update({SEED_SLOT: "", "cicustom": ""})
-    elif not layout.managed.seeded and any(properties.family(key) in _CLOUDINIT_FAMILIES for key in given):
+    elif not layout.managed.seeded and any(properties.family(key) in CLOUDINIT_FAMILIES for key in given):
         layout.options.update(seeds.cloudinit_drive(vm, storage))
 
 

@@ -31,6 +31,8 @@ class Managed:
     devices: dict[str, str] = field(default_factory=dict)
     tags: list[str] = field(default_factory=list)
     options: list[str] = field(default_factory=list)
+    displaced: dict[str, str] = field(default_factory=dict)  # What some of those options were before, as in a template.
+    tuned: dict[str, list[str]] = field(default_factory=dict)  # The keys of `tuning` that were given, by slot.
 
     @classmethod
     def of(cls, mark: Mark | None) -> Managed:
@@ -59,4 +61,6 @@ def tidy(text: str) -> str:
 
 
 def marked(owner: str, vmid: int, details: Mapping[str, Any], managed: Managed) -> Mark:
-    return Mark(owner, str(vmid), {**details, OWN_KEY: asdict(managed)})
+    # These are left out while empty, so that a mark from before them is still current.
+    own = {key: value for key, value in asdict(managed).items() if value or key not in ("displaced", "tuned")}
+    return Mark(owner, str(vmid), {**details, OWN_KEY: own})

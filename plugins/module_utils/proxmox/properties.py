@@ -10,6 +10,19 @@ from ..sizes import parse_size
 
 DRIVE_KEY = re.compile(r"(ide|sata|scsi|virtio|efidisk|tpmstate|unused)\d+")
 NIC_MODELS = ("virtio", "e1000", "e1000e", "rtl8139", "vmxnet3")
+SLOT_COUNTS = {
+    "scsi": 31,
+    "virtio": 16,
+    "sata": 6,
+    "ide": 4,
+    "net": 32,
+    "ipconfig": 32,
+    "hostpci": 16,
+    "usb": 14,
+    "serial": 4,
+    "numa": 8,
+    "virtiofs": 10,
+}
 
 # The key that a value may go without, by option.
 _BARE_KEYS = {"agent": "enabled", "cpu": "cputype", "machine": "type", "memory": "current", "vga": "type"}
@@ -34,6 +47,19 @@ def join(bare: str | None, fields: Mapping[str, object]) -> str:
 
 def as_text(value: object) -> str:
     return str(int(value) if isinstance(value, bool) else value)
+
+
+def is_on(text: str) -> bool:
+    return text.lower() in ("1", "on", "yes", "true")
+
+
+def cpus(options: Mapping[str, str]) -> int:
+    return int(options.get("sockets") or 1) * int(options.get("cores") or 1)
+
+
+def memory(options: Mapping[str, str]) -> int:
+    """In MiB."""
+    return int(parse(options.get("memory") or "512", "current")["current"])
 
 
 def split_list(text: str | None) -> list[str]:

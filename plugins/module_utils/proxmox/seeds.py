@@ -57,8 +57,7 @@ def _meta_data(wanted: Wanted, seed: Seed, vm: Vm, generation: int) -> str:
     except (yaml.YAMLError, TypeError, ValueError):
         raise KilnError("the seed's meta_data is not a YAML map") from None
     options = {**vm.options, **wanted.settings}
-    cpus = int(options.get("sockets", 1)) * int(options.get("cores", 1))
-    memory = int(properties.parse(options.get("memory", "512"), "current")["current"]) / 1024
+    cpus, memory = properties.cpus(options), properties.memory(options) / 1024
     hostname = given.get("local-hostname", wanted.name)
     generated = {
         "instance-id": f"{names.digest(wanted.owner, 8)}-{vm.vmid}-{generation}",

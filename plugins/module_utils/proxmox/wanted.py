@@ -30,6 +30,8 @@ _DISK: dict[str, dict[str, Any]] = {
     "discard": {"type": "bool", "default": True},
     "ssd": {"type": "bool", "default": False},
     "backup": {"type": "bool", "default": True},
+    "iothread": {"type": "bool"},
+    "wwn": {"type": "str"},
 }
 _NAME = {"name": {"type": "str", "required": True}}
 _NIC: dict[str, dict[str, Any]] = {
@@ -37,7 +39,7 @@ _NIC: dict[str, dict[str, Any]] = {
     "bridge": {"type": "str", "required": True},
     "model": {"type": "str", "default": "virtio", "choices": list(properties.NIC_MODELS)},
     "firewall": {"type": "bool", "default": False},
-    **{name: {"type": "int"} for name in ("vlan", "mtu")},
+    **{name: {"type": "int"} for name in ("vlan", "mtu", "queues")},
     **{name: {"type": "str"} for name in ("mac", "ip", "gateway", "ip6", "gateway6")},
 }
 _SEED: dict[str, dict[str, Any]] = {
@@ -66,7 +68,11 @@ VM_OPTIONS: dict[str, dict[str, Any]] = {
     "devices": {
         "type": "list",
         "elements": "dict",
-        "options": {**_NAME, "pci": {"type": "str"}, "usb": {"type": "str"}},
+        "options": {
+            **_NAME,
+            **{name: {"type": "str"} for name in ("pci", "usb")},
+            **{name: {"type": "bool"} for name in ("pcie", "rombar")},
+        },
         "required_one_of": [("pci", "usb")],
         "mutually_exclusive": [("pci", "usb")],
     },
@@ -102,6 +108,8 @@ class Disk:
     discard: bool = True
     ssd: bool = False
     backup: bool = True
+    iothread: bool | None = None
+    wwn: str | None = None
     state: str = "present"
 
 
@@ -114,10 +122,20 @@ class Nic:
     vlan: int | None = None
     mtu: int | None = None
     firewall: bool = False
+    queues: int | None = None
     ip: str | None = None
     gateway: str | None = None
     ip6: str | None = None
     gateway6: str | None = None
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    family: str  # Of its option.
+    mapping: str
+    pcie: bool | None = None
+    rombar: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -151,7 +169,7 @@ class Wanted:
     root: Disk | None
     disks: list[Disk]
     nics: list[Nic] | None
-    devices: dict[str, tuple[str, str]] | None  # The option's family and the mapping, by name.
+    devices: list[Device] | None
     seed: Seed | None
     settings: dict[str, str]  # The plain options that have an argument, as Proxmox spells them.
     options: dict[str, str] | None  # Those that pass through.
@@ -187,7 +205,7 @@ class Wanted:
             root=_disk({**given["root_disk"], "name": ROOT}) if given["root_disk"] else None,
             disks=[_disk(disk) for disk in given["disks"] or ()],
             nics=None if nics is None else [_nic(index, nic) for index, nic in enumerate(nics)],
-            devices=None if devices is None else {device["name"]: _device(device) for device in devices},
+            devices=None if devices is None else [_device(device) for device in devices],
             seed=_seed(given["seed"]) if given["seed"] else None,
             settings=_settings(given),
             options=None if given["options"] is None else check_options(given["options"]),
@@ -195,6 +213,7 @@ class Wanted:
         for kind, used in (
             ("disk", [ROOT, *(d.name for d in wanted.disks)]),
             ("NIC", [n.name for n in wanted.nics or ()]),
+            ("device", [d.name for d in wanted.devices or ()]),
         ):
             if len(set(used)) < len(used):
                 raise KilnError(f"each {kind} needs a name of its own, but they are {', '.join(used)}")
@@ -223,8 +242,9 @@ def _nic(index: int, values: Mapping[str, Any]) -> Nic:
     return Nic(**{"name": f"net{index}", **without_none(values)})
 
 
-def _device(values: Mapping[str, Any]) -> tuple[str, str]:
-    return ("hostpci", values["pci"]) if values.get("pci") else ("usb", values["usb"])
+def _device(values: Mapping[str, Any]) -> Device:
+    family, mapping = ("hostpci", values["pci"]) if values.get("pci") else ("usb", values["usb"])
+    return Device(values["name"], family, mapping, values.get("pcie"), values.get("rombar"))
 
 
 def _seed(values: Mapping[str, Any]) -> Seed:

@@ -63,7 +63,9 @@ def vm_arguments(order: Order, hypervisor: HypervisorSpec, staged: str | None) -
             *({"name": name, "state": "absent"} for name in sorted(order.prune_disks)),
         ],
         "nics": [_nic(nic) for nic in spec.nics],
-        "devices": [{key: value for key, value in asdict(device).items() if value} for device in spec.devices],
+        "devices": [
+            {key: value for key, value in asdict(device).items() if value is not None} for device in spec.devices
+        ],
         "options": {**hypervisor.settings["proxmox_options"], **spec.settings["proxmox_options"]},
     }
 
@@ -111,12 +113,15 @@ def _disk(disk: DiskSpec, hypervisor: HypervisorSpec) -> Arguments:
         "discard": disk.discard,
         "ssd": disk.ssd,
         "backup": disk.backup,
+        "iothread": disk.iothread,
+        "wwn": disk.wwn,
     }
 
 
 def _nic(nic: NicSpec) -> Arguments:
     """Addresses are the seed's business."""
-    return {key: getattr(nic, key) for key in ("name", "bridge", "model", "mac", "vlan", "mtu", "firewall")}
+    keys = ("name", "bridge", "model", "mac", "vlan", "mtu", "firewall", "queues")
+    return {key: getattr(nic, key) for key in keys}
 
 
 def seed_arguments(files: Mapping[str, str], delivery: str, region: str) -> dict[str, Any] | None:

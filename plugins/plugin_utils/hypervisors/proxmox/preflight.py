@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ....module_utils.errors import KilnError
-from ....module_utils.proxmox import identity, names
+from ....module_utils.proxmox import identity, names, properties
 from ....module_utils.proxmox.creating import check_clone_kind
 from ....module_utils.proxmox.directory import find_template
 from ....module_utils.proxmox.disks import slots_by_name
@@ -15,6 +15,7 @@ from ....module_utils.proxmox.images import Image
 from ....module_utils.proxmox.vm import Vm
 from ....module_utils.proxmox.wanted import Wanted
 from ...inventory.problems import Problems, suggest
+from .options import check_options
 from .view import View
 
 VM_PRIVILEGES = (
@@ -22,6 +23,7 @@ VM_PRIVILEGES = (
     *(f"VM.Config.{part}" for part in ("CDROM", "CPU", "Disk", "HWType", "Memory", "Network", "Options")),
 )
 FILE_PRIVILEGES = ("Datastore.Allocate", "Datastore.AllocateTemplate", "Datastore.Audit")
+_MAPPINGS = {"hostpci": "pci", "usb": "usb", "virtiofs": "dir"}
 
 
 @dataclass
@@ -62,6 +64,7 @@ class Preflight:
             self._check_source(host, wanted, node, exists=vm is not None)
         self._check_disks(host, wanted, vm, node, new_root)
         self._check_attachments(host, wanted, node)
+        self._check_options(host, wanted, vm, node)
 
     def check_image(self, image: Image, node: str) -> None:
         if image.content == "import" and self.view.version < (8, 4):
@@ -189,10 +192,33 @@ class Preflight:
                 )
             elif bridges.get(name, {}).get("type") != "vnet":
                 self.need(f"/sdn/zones/localnetwork/{name}", ["SDN.Use"])
-        for family, mapping in (wanted.devices or {}).values():
-            self.need(f"/mapping/{family.removeprefix('host')}/{mapping}", ["Mapping.Use"])
-        if "startup" in (wanted.options or {}):
+        for device in wanted.devices or ():
+            self.need(f"/mapping/{_MAPPINGS[device.family]}/{device.mapping}", ["Mapping.Use"])
+
+    def _check_options(self, host: str, wanted: Wanted, vm: Vm | None, node: str) -> None:
+        template = None
+        if wanted.template and vm is None:
+            with suppress(KilnError):  # `_check_source` reports a missing template.
+                template = find_template(self.view.vms, wanted.template, node)
+            if template is None or not template.disk_slots:
+                return
+        check_options(host, wanted, vm, template, self.view, self.problems)
+        for key, text in (wanted.options or {}).items():
+            if text and not (vm and key in vm.options and properties.same(key, text, vm.options[key])):
+                self._check_option_needs(host, key, text, node)
+
+    def _check_option_needs(self, host: str, key: str, text: str, node: str) -> None:
+        """The privileges and volumes that writing an option takes."""
+        family, fields = properties.family(key), properties.parse(text, "dirid")
+        if key == "startup":
             self.need("/", ["Sys.Modify"])
+        elif key == "rng0" and "/dev/hwrng" in text:
+            self.need("/mapping/hwrng", ["Mapping.Use"])
+        elif family in _MAPPINGS and (mapping := fields.get("dirid" if family == "virtiofs" else "mapping")):
+            self.need(f"/mapping/{_MAPPINGS[family]}/{mapping}", ["Mapping.Use"])
+        elif properties.DRIVE_KEY.fullmatch(key) and ":" in (drive := properties.Drive.parse(text)).volume:
+            content = "iso" if _is_file(drive.volume) else "images"
+            self._check_storage(host, "proxmox_options", node, drive.storage, content, ())
 
 
 def _is_file(volume: str) -> bool:

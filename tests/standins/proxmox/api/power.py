@@ -20,6 +20,8 @@ def boot(cluster, vm):
             drives.size_of(vm.node, drive["file"])
     for net in vm.nets().values():
         pending.check_bridge(vm, net)
+    if "q35" not in vm.config.get("machine", "") and any("pcie=1" in value for value in vm.config.values()):
+        raise ApiError("q35 machine model is not enabled")
     cluster.guests.started(vm)
     vm.running = True
     vm.starts += 1
