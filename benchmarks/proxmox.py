@@ -1,4 +1,4 @@
-"""Count the API requests that Kiln and community.proxmox send to the Proxmox simulator, to create VMs and to rerun."""
+"""Create VMs on the Proxmox simulator and rerun, with Kiln and community.proxmox: time, API requests and memory."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from .contenders import HERE, Vms, _peers_environment, addresses
 from .measure import Measurement, playbook, print_table
 
 IMAGE = "local:import/base.qcow2"
+MOST_FOR_COMMUNITY = 20  # It takes a task for each VM and step.
 
 Contender = Callable[[Namespace, Proxmox, Vms, Path], Measurement]
 
@@ -61,19 +62,25 @@ def count(name: str, contender: Contender, vms: Vms) -> Iterator[list[str]]:
         pve.add_file(IMAGE, blank_image(Path(scratch, "base.qcow2")).read_bytes())
         for run in ("first", "unchanged"):
             pve.requests.clear()
-            changes = contender(namespace, pve, vms, Path(scratch)).changes
+            measured = contender(namespace, pve, vms, Path(scratch))
             if [vm.disk("scsi0").size for vm in pve.vms.values() if vm.running] != [20 << 30] * len(vms):
                 raise SystemExit(f"{name} did not leave {len(vms)} VMs running with their disks grown.")
             total, writes = len(pve.requests), len(pve.writes())
-            yield [name, run, str(total), f"{total / len(vms):.1f}", f"{writes / len(vms):.1f}", str(changes)]
+            requests = [str(total), f"{total / len(vms):.1f}", f"{writes / len(vms):.1f}"]
+            cost = [f"{measured.seconds:.1f} s", *requests, f"{measured.megabytes:.0f} MB"]
+            yield [name, str(len(vms)), run, *cost, str(measured.changes)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark proxmox", description=__doc__)
-    parser.add_argument("--vms", type=int, default=20, metavar="N", help="how many VMs (default: 20)")
-    vms = addresses(parser.parse_args().vms)
-    rows = [*count("Kiln", kiln, vms), *count("community.proxmox", community, vms)]
-    print_table([[f"{len(vms)} VMs", "run", "requests", "per VM", "writes per VM", "changed tasks"], *rows])
+    parser.add_argument("--vms", type=int, nargs="+", default=[20], metavar="N", help="how many VMs (default: 20)")
+    rows = []
+    for vms in map(addresses, parser.parse_args().vms):
+        rows += count("Kiln", kiln, vms)
+        if len(vms) <= MOST_FOR_COMMUNITY:
+            rows += count("community.proxmox", community, vms)
+    heads = ["", "VMs", "run", "time", "requests", "per VM", "writes per VM", "peak memory", "changed tasks"]
+    print_table([heads, *rows])
 
 
 if __name__ == "__main__":

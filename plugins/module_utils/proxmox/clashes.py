@@ -9,6 +9,7 @@ from . import properties, seeds, tuning
 from .creating import newborn
 from .disks import slots_by_name
 from .layout import INSTALLER_SLOT, SINGLE_CONTROLLER, Layout, lay_out
+from .names import Listing
 from .properties import Drive
 from .vm import Vm
 from .wanted import Device, Disk, Nic, Wanted
@@ -25,7 +26,7 @@ class Clash(NamedTuple):
 def find_clashes(wanted: Wanted, vm: Vm | None, template: Vm | None) -> list[Clash]:
     """`template` matters only to a VM that does not exist yet."""
     current = vm or newborn(wanted, template)
-    layout = lay_out(wanted, current, None, {})
+    layout = lay_out(wanted, current, None, Listing())
     final = {key: value for key, value in {**current.options, **layout.options}.items() if value}
     of_options = [*_taken_slots(wanted, current, layout, exists=vm is not None), *_misfits(wanted, final, layout)]
     return [*_of_parts(layout, final), *(Clash(None, message) for message in of_options)]

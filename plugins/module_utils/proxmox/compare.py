@@ -11,6 +11,7 @@ from ..sizes import MIB, format_size
 from . import notes, properties, seeds
 from .disks import held_by_snapshots, refuse_blanks, strangers
 from .layout import Layout, lay_out
+from .names import Listing
 from .properties import DRIVE_KEY, Drive
 from .seeds import Delivery
 from .vm import Vm
@@ -29,7 +30,7 @@ _AT_ONCE = re.compile(
 class Files:
     """The ISOs, images and snippets on a VM's node."""
 
-    created: Mapping[str, int]  # Times by volume id.
+    created: Listing
     is_borrowed: Callable[[str], bool]  # Whether someone else's VM, such as a clone of ours, has it attached.
 
     def hold(self, volumes: Iterable[str]) -> bool:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import itertools
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..errors import KilnError
-from . import names, properties, tasks
+from . import properties, tasks
 from .api import Api, ProxmoxError
 from .directory import Directory
 from .disks import allocation
 from .layout import DEFAULTS, describe, lay_out
+from .names import Listing
 from .notes import Managed
 from .seeds import SEED_SLOT
 from .vm import Vm
@@ -35,17 +36,15 @@ class Ids:
 
     def __init__(self, directory: Directory, reserved: Iterable[int]) -> None:
         self._directory = directory
-        self._claimed = set(reserved)
-        self._lowest: int | None = None
+        self._reserved = set(reserved)
+        self._untried: Iterator[int] | None = None
         self._lock = threading.Lock()
 
     def take(self) -> int:
         with self._lock:
-            self._lowest = self._lowest or int(self._directory.api.get("cluster/nextid"))
-            free = (n for n in itertools.count(self._lowest) if n not in self._claimed)
-            vmid = next(n for n in free if n not in self._directory.used_ids)
-            self._claimed.add(vmid)
-            return vmid
+            self._untried = self._untried or itertools.count(int(self._directory.api.get("cluster/nextid")))
+            used = self._directory.census.used_ids
+            return next(vmid for vmid in self._untried if vmid not in used and vmid not in self._reserved)
 
     def claim(self, request: Callable[[int], Creation], vmid: int, *, pinned: bool) -> int:
         """Send the request for `vmid` and, unless that id is pinned, for others until one is free."""
@@ -68,9 +67,9 @@ def root_disk(wanted: Wanted) -> Disk:
     return wanted.root
 
 
-def staged_volume(pattern: str, node: str, files: Mapping[str, int]) -> str:
+def staged_volume(pattern: str, node: str, files: Listing) -> str:
     """The volume that `image` or `iso` names. Another VM's disk is taken at its word."""
-    volume = names.newest(pattern, files) if re.search(":(iso|import)/", pattern) else pattern
+    volume = files.newest(pattern) if re.search(":(iso|import)/", pattern) else pattern
     if volume is None:
         raise KilnError(f"there is no {pattern} on {node}; stage it first, with kiln.cluster.proxmox_image")
     return volume
@@ -89,7 +88,7 @@ def newborn(wanted: Wanted, template: Vm | None, vmid: int = 0, image: str | Non
     return Vm(vmid, wanted.node, config={**config, "description": describe(wanted, Vm(vmid, wanted.node), managed)})
 
 
-def create_request(wanted: Wanted, vmid: int, files: Mapping[str, int]) -> Creation:
+def create_request(wanted: Wanted, vmid: int, files: Listing) -> Creation:
     """A VM with an imported or a blank root disk. Its seed needs the VMID, and follows."""
     if wanted.iso:
         staged_volume(wanted.iso, wanted.node, files)

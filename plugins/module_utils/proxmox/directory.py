@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 from ..errors import KilnError
 from . import properties, tasks
 from .api import PARALLEL_REQUESTS, Api, ProxmoxError
+from .census import Census
+from .names import Listing
 from .vm import Vm
 
 T = TypeVar("T")
@@ -20,8 +22,11 @@ FILE_CONTENT = ("iso", "import", "snippets")
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    listed = list(items)
+    if len(listed) < 2:
+        return list(map(function, listed))
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-        return list(pool.map(function, items))
+        return list(pool.map(function, listed))
 
 
 class Directory:
@@ -30,9 +35,8 @@ class Directory:
     def __init__(self, api: Api) -> None:
         self.api = api
         self.nodes: dict[str, dict[str, Any]] = {}
-        self.vms: dict[int, Vm] = {}
-        self.used_ids: set[int] = set()  # Of containers too.
-        self._files: dict[tuple[str, str], dict[str, int]] = {}
+        self.census = Census((), (), ())
+        self._files: dict[tuple[str, frozenset[str]], Listing] = {}
         self._attached: dict[tuple[str | None, str | None], set[str]] = {}
         self._lock = threading.Lock()
         self.refresh()
@@ -42,8 +46,8 @@ class Directory:
             self.nodes = {entry["node"]: entry for entry in self.api.get("nodes")}
             tasks.settle(self.api, self.online)
             guests = self.api.get("cluster/resources", type="vm")
-            self.used_ids = {int(entry["vmid"]) for entry in guests}
-            self.vms = self._list([entry for entry in guests if entry["type"] == "qemu"])
+            vms = self._list([entry for entry in guests if entry["type"] == "qemu"])
+            self.census = Census(vms.values(), (int(entry["vmid"]) for entry in guests), self.online)
             self._files = {}
 
     def _list(self, resources: list[dict[str, Any]]) -> dict[int, Vm]:
@@ -65,6 +69,10 @@ class Directory:
                 tags=properties.split_list(resource.get("tags", "").lower()),
             )
         return vms
+
+    @property
+    def vms(self) -> dict[int, Vm]:
+        return self.census.vms
 
     @property
     def online(self) -> list[str]:
@@ -112,12 +120,19 @@ class Directory:
     def is_shared(self, node: str, storage: str) -> bool:
         return any(each["storage"] == storage and each.get("shared") for each in self.api.get(f"nodes/{node}/storage"))
 
-    def files(self, node: str, storage: str) -> dict[str, int]:
-        """The creation times of a storage's ISOs, images to import and snippets, by volume id."""
+    def files(self, node: str, *storages: str) -> Listing:
+        """The ISOs, images to import and snippets of these storages."""
         with self._lock:
-            if (node, storage) not in self._files:
-                self._files[node, storage] = list_files(self.api, node, storage)
-            return self._files[node, storage]
+            return self._listing(node, frozenset(storages))
+
+    def _listing(self, node: str, storages: frozenset[str]) -> Listing:
+        if (node, storages) not in self._files:
+            if len(storages) == 1:
+                self._files[node, storages] = list_files(self.api, node, *storages)
+            else:
+                parts = (self._listing(node, frozenset([storage])) for storage in sorted(storages))
+                self._files[node, storages] = Listing(entry for part in parts for entry in part.items())
+        return self._files[node, storages]
 
     def attached_files(self, *, tag: str | None = None, except_owner: str | None = None) -> set[str]:
         """The files that VMs have attached: of all, or of those with a tag, apart from an owner's own."""
@@ -129,19 +144,6 @@ class Directory:
             return self._attached[tag, except_owner]
 
 
-def list_files(api: Api, node: str, storage: str) -> dict[str, int]:
+def list_files(api: Api, node: str, storage: str) -> Listing:
     entries = api.get(f"nodes/{node}/storage/{storage}/content")
-    return {entry["volid"]: int(entry.get("ctime", 0)) for entry in entries if entry["content"] in FILE_CONTENT}
-
-
-def find_template(vms: Iterable[Vm], wanted: str, node: str) -> Vm:
-    """A template by id or by name. Of several with that name, the one on `node`."""
-    templates = [vm for vm in vms if vm.template]
-    matches = [vm for vm in templates if wanted in (str(vm.vmid), vm.name)]
-    matches = [vm for vm in matches if vm.node == node] or matches
-    if not matches:
-        known = ", ".join(f"{vm.name} ({vm.vmid})" for vm in templates) or "none"
-        raise KilnError(f"there is no template {wanted} that the token may see (VM.Audit); it sees: {known}")
-    if len(matches) > 1:
-        raise KilnError(f"the templates {', '.join(str(vm.vmid) for vm in matches)} are all named {wanted}; give an id")
-    return matches[0]
+    return Listing({each["volid"]: int(each.get("ctime", 0)) for each in entries if each["content"] in FILE_CONTENT})

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from ..errors import KilnError
+from .census import Census
 from .vm import Vm
 from .wanted import Wanted
-
-
-def is_candidate(wanted: Wanted, vm: Vm) -> bool:
-    return vm.vmid == wanted.vmid or vm.name.lower() == wanted.name.lower()
 
 
 def pick(wanted: Wanted, candidates: Iterable[Vm]) -> Vm | None:
@@ -24,16 +21,14 @@ def pick(wanted: Wanted, candidates: Iterable[Vm]) -> Vm | None:
     return ours[0] if ours else None
 
 
-def obstacle(
-    wanted: Wanted, vms: Iterable[Vm], used_ids: Collection[int], online: Collection[str]
-) -> tuple[str, str] | None:
+def obstacle(wanted: Wanted, census: Census) -> tuple[str, str] | None:
     """Why the VM must not be created: the setting at fault, and the message."""
-    if wanted.vmid in used_ids:
+    if wanted.vmid in census.used_ids:
         return "vm_id", f"the VMID {wanted.vmid} belongs to a guest that lacks this cluster's mark; choose another"
-    for vm in vms:
-        if is_candidate(wanted, vm):
-            clash = f"VM {vm.vmid} on {vm.node} is also named {vm.name}, and lacks this cluster's mark"
-            return "vm_name", f"{clash}; set vm_name to another name"
-        if vm.node not in online and wanted.owner_tag in vm.tags:
-            return "vm_hypervisor", f"it may be VM {vm.vmid} on {vm.node}, which is offline; bring that node back first"
+    for vm in census.candidates(wanted.name):
+        clash = f"VM {vm.vmid} on {vm.node} is also named {vm.name}, and lacks this cluster's mark"
+        return "vm_name", f"{clash}; set vm_name to another name"
+    if hidden := census.offline_with(wanted.owner_tag):
+        where = f"VM {hidden.vmid} on {hidden.node}"
+        return "vm_hypervisor", f"it may be {where}, which is offline; bring that node back first"
     return None

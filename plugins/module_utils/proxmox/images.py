@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +16,7 @@ from ..images.source import file_name, is_url, printable
 from . import files, names, tasks
 from .api import Api, ProxmoxError
 from .directory import Directory, list_files
+from .names import Listing
 
 IMAGE_OPTIONS: dict[str, dict[str, Any]] = {
     **{name: {"type": "str"} for name in ("name", "source", "checksum", "storage", "on_node")},
@@ -49,8 +49,8 @@ class Image:
         return f"{self.stem(owner)}-*"
 
 
-def staging(image: Image, owner: str, present: Mapping[str, int]) -> list[Change]:
-    if names.newest(image.pattern(owner), present):
+def staging(image: Image, owner: str, present: Listing) -> list[Change]:
+    if present.newest(image.pattern(owner)):
         return []
     return [creation(f"image {image.name}", f"{printable(image.source)} on {image.storage}")]
 
@@ -73,12 +73,10 @@ class Stager:
             raise KilnError("give its source: a URL or a path")
         image = Image(item["name"], item["source"], item["checksum"], item["content"] or "import", storage)
         pattern = image.pattern(self._owner)
-        step = ResourcePlan(
-            staging(image, self._owner, present), values={"volume": names.newest(pattern, present) or pattern}
-        )
+        step = ResourcePlan(staging(image, self._owner, present), values={"volume": present.newest(pattern) or pattern})
 
         def stage() -> None:
-            staged = names.newest(pattern, list_files(self._api, self._node, image.storage))
+            staged = list_files(self._api, self._node, image.storage).newest(pattern)
             step.values["volume"] = staged or self._stage(image, item["download"] or "auto")
 
         step.apply = lambda: tasks.persist(stage, self._settle)
@@ -87,9 +85,10 @@ class Stager:
     def _settle(self) -> None:
         tasks.settle(self._api, self._directory.online, {"download", "imgcopy", "imgdel"})
 
-    def _plan_removal(self, name: str, present: Mapping[str, int]) -> ResourcePlan:
+    def _plan_removal(self, name: str, present: Listing) -> ResourcePlan:
         staged = re.compile(rf"{names.prefix(self._owner)}{re.escape(names.slug(name))}-[0-9a-f]{{8}}-\w+\.\w+")
-        ours = [volume for volume in present if names.is_owned(volume, self._owner)]
+        alike = {*present.named(name), *present.named(f"{names.prefix(self._owner)}{names.slug(name)}-")}
+        ours = [volume for volume in sorted(alike) if names.is_owned(volume, self._owner)]
         named = [
             volume for volume in ours if names.base_name(volume) == name or staged.fullmatch(names.base_name(volume))
         ]

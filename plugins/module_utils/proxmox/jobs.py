@@ -17,7 +17,7 @@ from . import creating, files, identity, names, rebuilding, seeds, tasks, updati
 from .api import PASSING_LOCKS, UNLOCK_ADVICE
 from .clashes import find_clashes
 from .compare import Files, changes_of, compare, is_rebuild
-from .directory import Directory, find_template, in_parallel
+from .directory import Directory, in_parallel
 from .seeds import Delivery
 from .vm import Vm
 from .wanted import Wanted
@@ -99,8 +99,7 @@ class Jobs:
         tasks.poll(self._api, what, is_free, lambda: f"; {UNLOCK_ADVICE}")
 
     def _find(self, wanted: Wanted, known: Vm | None = None) -> Vm | None:
-        vms = self._directory.vms.values()
-        candidates = (vm for vm in vms if identity.is_candidate(wanted, vm) or (known and vm.vmid == known.vmid))
+        candidates = self._directory.census.candidates(wanted.name, wanted.vmid, known.vmid if known else None)
         return identity.pick(wanted, self._directory.read_surviving(candidates, examine=True))
 
     def _plan(self, job: Job) -> None:
@@ -108,7 +107,7 @@ class Jobs:
         job.vm = self._find(wanted)
         if job.vm is None and wanted.state != "absent":
             directory.require_node(wanted.node)
-            if obstacle := identity.obstacle(wanted, directory.vms.values(), directory.used_ids, directory.online):
+            if obstacle := identity.obstacle(wanted, directory.census):
                 raise KilnError(obstacle[1])
         changes = changes_of(wanted, job.vm, self._files(wanted, job.vm))
         raise_refusals(changes)
@@ -126,16 +125,15 @@ class Jobs:
         storages = {volume.partition(":")[0] for volume in volumes if volume}
         if wanted.seed or (vm and vm.managed.seeded):
             storages.add(wanted.file_storage)
-        listings = [self._directory.files(vm.node if vm else wanted.node, storage) for storage in storages]
         borrowed = partial(self._directory.attached_files, tag=wanted.owner_tag, except_owner=wanted.owner)
-        return Files({volume: at for listing in listings for volume, at in listing.items()}, lambda v: v in borrowed())
+        return Files(self._directory.files(vm.node if vm else wanted.node, *storages), lambda v: v in borrowed())
 
     def _template(self, wanted: Wanted, node: str) -> Vm | None:
         if wanted.template is None:
             return None
         with self._lock:
             if (wanted.template, node) not in self._templates:
-                found = find_template(self._directory.vms.values(), wanted.template, node)
+                found = self._directory.census.template(wanted.template, node)
                 self._templates[wanted.template, node] = self._directory.examine(found)
             return self._templates[wanted.template, node]
 
@@ -229,8 +227,8 @@ class Jobs:
         raise_refusals(changes_of(wanted, vm, present))
         if vm.running:
             updating.pull_plug(self._api, vm)
-        for volume in present.created:
-            if names.seed_generation(volume, wanted.owner, vm.vmid) is not None and not present.is_borrowed(volume):
+        for volume in present.created.seeds(wanted.owner, vm.vmid):
+            if not present.is_borrowed(volume):
                 files.delete(self._api, vm.node, volume)
         if donor := rebuilding.find_donor(self._directory, wanted.owner, vm):
             creating.destroy(self._api, donor)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from . import names, notes, properties, seeds, tuning
 from .disks import DiskPlan, free_slot, plan_disks, root_storage
+from .names import Listing
 from .notes import Managed
 from .seeds import SEED_SLOT, Delivery
 from .vm import Vm
@@ -28,7 +29,7 @@ class Layout:
     parts: dict[str, Disk | Nic | Device] = field(default_factory=dict)  # By slot.
 
 
-def lay_out(wanted: Wanted, vm: Vm, seed: Delivery | None, files: Mapping[str, int]) -> Layout:
+def lay_out(wanted: Wanted, vm: Vm, seed: Delivery | None, files: Listing) -> Layout:
     disks = plan_disks(wanted, vm)
     managed = replace(vm.managed, disks=disks.asked, seeded=vm.managed.seeded or seed is not None)
     if (wanted.generation or 0) > managed.generation:
@@ -169,14 +170,14 @@ def _first_boot(layout: Layout, wanted: Wanted, vm: Vm, seed: Delivery | None) -
         layout.options.update(seeds.cloudinit_drive(vm, storage))
 
 
-def _boot(layout: Layout, wanted: Wanted, vm: Vm, files: Mapping[str, int]) -> None:
+def _boot(layout: Layout, wanted: Wanted, vm: Vm, files: Listing) -> None:
     """The disk comes first: an installer that is booted again after installing halts, or installs again."""
     if wanted.root is None:
         return
     installer = vm.drives.get(INSTALLER_SLOT)
     is_lost = installer and names.is_owned(installer.volume, wanted.owner) and installer.volume not in files
     if wanted.iso and (installer is None or is_lost or layout.managed.generation != vm.managed.generation):
-        layout.options[INSTALLER_SLOT] = f"{names.newest(wanted.iso, files) or wanted.iso},media=cdrom"
+        layout.options[INSTALLER_SLOT] = f"{files.newest(wanted.iso) or wanted.iso},media=cdrom"
     elif is_lost:
         layout.options[INSTALLER_SLOT] = "none,media=cdrom"  # A VM does not start with a missing ISO.
     # Proxmox adds each new CD drive to the order, so they are all listed from the start.

@@ -5,8 +5,10 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+import sys
+from bisect import bisect_left
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from ..images.source import file_name, is_url
 
@@ -29,13 +31,19 @@ def is_owned(volume: str, owner: str) -> bool:
     return base_name(volume).startswith(prefix(owner))
 
 
+def _seeds_start(owner: str, vmid: int) -> str:
+    return f"{prefix(owner)}seed-{vmid}-"
+
+
 def seed_stem(owner: str, vmid: int, generation: int) -> str:
-    return f"{prefix(owner)}seed-{vmid}-{generation}"
+    return f"{_seeds_start(owner, vmid)}{generation}"
 
 
 def seed_generation(volume: str, owner: str, vmid: int) -> int | None:
     """The generation that a file is a seed of, or None if it is no seed of this VM."""
-    match = re.match(rf"{prefix(owner)}seed-{vmid}-(\d+)-", base_name(volume))
+    # The pattern is the same for every VM, since Python keeps only so many compiled.
+    before, found, rest = base_name(volume).partition(_seeds_start(owner, vmid))
+    match = re.match(r"(\d+)-", rest) if found and not before else None
     return int(match[1]) if match else None
 
 
@@ -57,6 +65,24 @@ def image_stem(owner: str, name: str, source: str, checksum: str | None) -> str:
     return f"{prefix(owner)}{slug(name)}-{digest(f'{source} {checksum} {edition}', 8)}"
 
 
-def newest(pattern: str, files: Mapping[str, int]) -> str | None:
-    """The latest of `files` (creation times by volume) that a volume id with wildcards matches."""
-    return max((volume for volume in files if fnmatchcase(volume, pattern)), key=files.__getitem__, default=None)
+class Listing(dict[str, int]):
+    """The creation times of files, by volume id. It is indexed when first searched, and must not change after that."""
+
+    @cached_property
+    def _by_name(self) -> list[tuple[str, str]]:
+        return sorted((base_name(volume), volume) for volume in self)
+
+    def named(self, start: str) -> list[str]:
+        """The volumes whose file names start like this."""
+        first, end = (bisect_left(self._by_name, (name, "")) for name in (start, start + chr(sys.maxunicode)))
+        return [volume for _, volume in self._by_name[first:end]]
+
+    def seeds(self, owner: str, vmid: int) -> dict[str, int]:
+        """The generation of each of a VM's seed files."""
+        found = {volume: seed_generation(volume, owner, vmid) for volume in self.named(_seeds_start(owner, vmid))}
+        return {volume: generation for volume, generation in found.items() if generation is not None}
+
+    def newest(self, pattern: str) -> str | None:
+        """The latest that a volume id with wildcards matches."""
+        alike = self.named(re.split(r"[*?[]", base_name(pattern))[0])
+        return max((volume for volume in alike if fnmatchcase(volume, pattern)), key=self.__getitem__, default=None)

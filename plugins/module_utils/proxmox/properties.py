@@ -115,7 +115,8 @@ class Drive:
 
     def belongs_to(self, vmid: int) -> bool:
         """Whether Proxmox deletes the volume along with that VM."""
-        return re.search(rf"[:/]vm-{vmid}-[^/]*$|:{vmid}/[^/]*$", self.volume) is not None
+        named = (re.search(pattern, self.volume) for pattern in (r"[:/]vm-(\d+)-[^/]*$", r":(\d+)/[^/]*$"))
+        return any(match and match[1] == str(vmid) for match in named)
 
     @property
     def without_size(self) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from . import creating, notes, tasks, updating
@@ -10,13 +9,12 @@ from .compare import rebuilt_slots
 from .creating import Creation, Ids
 from .directory import Directory
 from .disks import allocation
+from .names import Listing
 from .vm import Vm
 from .wanted import Wanted
 
 
-def swap_root(
-    directory: Directory, ids: Ids, wanted: Wanted, vm: Vm, template: Vm | None, files: Mapping[str, int]
-) -> Vm:
+def swap_root(directory: Directory, ids: Ids, wanted: Wanted, vm: Vm, template: Vm | None, files: Listing) -> Vm:
     api, slot = directory.api, vm.managed.root
     # All that can be missing is found before the old disk goes.
     source = creating.staged_volume(wanted.image, vm.node, files) if wanted.image else None
@@ -57,5 +55,5 @@ def _donor_name(vm: Vm) -> str:
 
 
 def find_donor(directory: Directory, owner: str, vm: Vm) -> Vm | None:
-    namesakes = directory.read_surviving(other for other in directory.vms.values() if other.name == _donor_name(vm))
+    namesakes = directory.read_surviving(directory.census.candidates(_donor_name(vm)))
     return next((other for other in namesakes if other.is_owned_by(owner)), None)

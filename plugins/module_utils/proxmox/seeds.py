@@ -96,10 +96,10 @@ def attached(vm: Vm, owner: str) -> set[str]:
 def is_lost(vm: Vm, owner: str, files: Collection[str]) -> bool:
     """Whether the VM's seed was never attached, or was ejected or deleted."""
     volumes = attached(vm, owner)
-    return not (volumes and volumes.issubset(files))
+    return not (volumes and all(volume in files for volume in volumes))
 
 
-def superseded(vm: Vm, owner: str, files: Collection[str], current: Collection[str], generation: int) -> list[str]:
+def superseded(vm: Vm, owner: str, files: names.Listing, current: Collection[str], generation: int) -> list[str]:
     """The VM's seed files that are neither in use nor staged for a later generation."""
-    generations = {volume: names.seed_generation(volume, owner, vm.vmid) for volume in files if volume not in current}
-    return sorted(volume for volume, made_for in generations.items() if made_for is not None and made_for <= generation)
+    made = files.seeds(owner, vm.vmid).items()
+    return sorted(volume for volume, made_for in made if made_for <= generation and volume not in current)

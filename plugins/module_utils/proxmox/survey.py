@@ -18,7 +18,8 @@ def survey(directory: Directory, options: Mapping[str, Any]) -> dict[str, Any]:
     api, node = directory.api, options["node"]
     directory.require_node(node)
     scope = _scope(directory, node, options["other_nodes"])
-    chosen = [vm for vm in directory.vms.values() if _is_chosen(vm, options, scope)]
+    named = set(options["names"])
+    chosen = [vm for vm in directory.vms.values() if _is_chosen(vm, options, scope, named)]
     for vm in chosen:
         if vm.node not in directory.online and options["tag"] in vm.tags:
             raise KilnError(f"VM {vm.vmid} is on the Proxmox node {vm.node}, which is offline")
@@ -34,7 +35,7 @@ def survey(directory: Directory, options: Mapping[str, Any]) -> dict[str, Any]:
         "scope": scope,
         "details": {host: details[index] for index, host in enumerate(hosts)},
         "vms": [asdict(vm) for vm in vms.values()],
-        "used_ids": sorted(directory.used_ids),
+        "used_ids": sorted(directory.census.used_ids),
         "borrowed": _borrowed(directory, node, options["owner"], read, details[hosts.index(node)]),
     }
 
@@ -60,13 +61,13 @@ def _scope(directory: Directory, node: str, other_nodes: list[str]) -> list[str]
     return sorted({node} | (directory.nodes.keys() - surveyed if node == min(surveyed) else set()))
 
 
-def _is_chosen(vm: Vm, options: Mapping[str, Any], scope: list[str]) -> bool:
+def _is_chosen(vm: Vm, options: Mapping[str, Any], scope: list[str], named: set[str]) -> bool:
     if vm.template:
         return not {vm.name, str(vm.vmid)}.isdisjoint(options["templates"])
     if vm.node not in scope:
         return False
     # A clone gets its tags only after it exists, so the name counts too.
-    return options["tag"] is None or options["tag"] in vm.tags or vm.name in options["names"]
+    return options["tag"] is None or options["tag"] in vm.tags or vm.name in named
 
 
 def _describe(directory: Directory, node: str, vms: list[Vm], options: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,7 +77,7 @@ def _describe(directory: Directory, node: str, vms: list[Vm], options: Mapping[s
     listed = [name for name in sorted({*options["storages"], *attached}) if storages.get(name, {}).get("active")]
     return {
         "storages": storages,
-        "files": {volume: at for name in listed for volume, at in directory.files(node, name).items()},
+        "files": dict(directory.files(node, *listed)),
         "bridges": {entry["iface"]: entry for entry in api.get(f"nodes/{node}/network", type="any_bridge")},
         "network": asdict(read_network(api, node)) if node == options["node"] else None,
     }

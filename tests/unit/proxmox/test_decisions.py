@@ -9,6 +9,7 @@ from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.api import pa
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.compare import Files, changes_of
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.creating import create_request
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.interfaces import Network
+from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.names import Listing
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.vm import Vm
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.wanted import Wanted
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.proxmox.arguments import (
@@ -112,7 +113,7 @@ def test_secure_boot_without_the_vendors_keys_gets_an_empty_efi_disk_and_keeps_i
     )
     shared = {"node": "pve1", "owner": "me", "owner_tag": "kiln", "file_storage": "local"}
     wanted = Wanted.parse(arguments, shared)
-    created = create_request(wanted, 100, {}).parameters
+    created = create_request(wanted, 100, Listing()).parameters
     assert (created["bios"], created["efidisk0"]) == ("ovmf", f"local-lvm:1,efitype=4m,pre-enrolled-keys={enrolled}")
-    changes = changes_of(wanted, Vm(100, "pve1", config=created), Files({}, bool))
+    changes = changes_of(wanted, Vm(100, "pve1", config=created), Files(Listing(), bool))
     assert Kind.REBUILD not in {change.kind for change in changes}

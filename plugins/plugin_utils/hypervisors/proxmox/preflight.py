@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from ....module_utils.errors import KilnError
 from ....module_utils.proxmox import identity, names, properties
 from ....module_utils.proxmox.creating import check_clone_kind
-from ....module_utils.proxmox.directory import find_template
 from ....module_utils.proxmox.disks import slots_by_name
 from ....module_utils.proxmox.images import Image
 from ....module_utils.proxmox.vm import Vm
@@ -51,9 +50,7 @@ class Preflight:
             if vm and vm.managed.seeded:
                 self.need(f"/storage/{wanted.file_storage}", FILE_PRIVILEGES)
             return
-        if vm is None and (
-            obstacle := identity.obstacle(wanted, self.view.vms, self.view.result["used_ids"], self.view.online)
-        ):
+        if vm is None and (obstacle := identity.obstacle(wanted, self.view.census)):
             self.problems.add(host, *obstacle)
         if wanted.pool:
             self._check_pool(host, wanted.pool, vm)
@@ -94,7 +91,7 @@ class Preflight:
         used = {disk.storage or "" for disk in (*([wanted.root] if wanted.root else []), *wanted.disks)}
         if wanted.template and not wanted.full_clone and vm is None:
             with suppress(KilnError):  # `_check_source` reports a missing template.
-                template = find_template(self.view.vms, wanted.template, node)
+                template = self.view.census.template(wanted.template, node)
                 used = {template.drives[slot].storage for slot in template.disk_slots}
                 used |= {disk.storage or "" for disk in wanted.disks}
         has_peers = len(self.view.result["nodes"]) > 1
@@ -150,7 +147,7 @@ class Preflight:
         volume = wanted.image or wanted.iso or ""
         try:
             if wanted.template:
-                self._check_template(wanted, find_template(self.view.vms, wanted.template, node), node, exists)
+                self._check_template(wanted, self.view.census.template(wanted.template, node), node, exists)
             elif wanted.image and ":iso/" in volume:
                 raise KilnError(f"Proxmox cannot import a disk from ISO storage; move {volume} to import content")
             elif ":" not in volume:
@@ -158,7 +155,7 @@ class Preflight:
             elif (
                 _is_file(volume)
                 and not names.is_owned(volume, wanted.owner)
-                and not names.newest(volume, self.view.files(node))
+                and not self.view.files(node).newest(volume)
             ):
                 raise KilnError(f"there is no {volume} on {node}; upload it, or give a url for Kiln to stage")
         except KilnError as error:
@@ -199,7 +196,7 @@ class Preflight:
         template = None
         if wanted.template and vm is None:
             with suppress(KilnError):  # `_check_source` reports a missing template.
-                template = find_template(self.view.vms, wanted.template, node)
+                template = self.view.census.template(wanted.template, node)
             if template is None or not template.disk_slots:
                 return
         check_options(host, wanted, vm, template, self.view, self.problems)

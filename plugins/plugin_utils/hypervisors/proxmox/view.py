@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from ....module_utils.proxmox.census import Census
 from ....module_utils.proxmox.interfaces import Network
+from ....module_utils.proxmox.names import Listing
 from ....module_utils.proxmox.vm import Vm
 
 
@@ -21,6 +23,14 @@ class View:
     @cached_property
     def vms(self) -> list[Vm]:
         return [Vm(**vm) for vm in self.result["vms"]]
+
+    @cached_property
+    def census(self) -> Census:
+        return Census(self.vms, self.result["used_ids"], self.online)
+
+    @cached_property
+    def _files(self) -> dict[str, Listing]:
+        return {node: Listing(details["files"]) for node, details in self.result["details"].items()}
 
     @property
     def cluster(self) -> tuple[str, ...]:
@@ -47,9 +57,8 @@ class View:
     def storages(self, node: str) -> Mapping[str, Mapping[str, Any]]:
         return dict(self.result["details"][node]["storages"])
 
-    def files(self, node: str) -> Mapping[str, int]:
-        files: Mapping[str, int] = self.result["details"][node]["files"]
-        return files
+    def files(self, node: str) -> Listing:
+        return self._files[node]
 
     def bridges(self, node: str) -> Mapping[str, Mapping[str, Any]]:
         return dict(self.result["details"][node]["bridges"])
