@@ -10,6 +10,8 @@ from ..state.ssh_keys import KeyPair
 
 # Ends the comment of every key that Kiln authorises, so that it can later remove these and no others.
 KEY_TAG = "[kiln]"
+HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
+SUDO_RULE = "ALL=(ALL) NOPASSWD:ALL"
 
 
 @dataclass(frozen=True)

@@ -3,38 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from ...module_utils.errors import KilnError
 from ...module_utils.serialise import dump_yaml
 from ..inventory.documents import load_mapping
 from ..inventory.problems import Problems
-from ..inventory.specs import NodeSpec
+from ..inventory.specs import Document, NodeSpec
 from ..state.secrets import Secrets
-from . import cloud_init, ignition
+from . import butane, cloud_init, ignition
+from .checks import first_boot_doubts
+from .doubt import Weight
 from .login import Login
+from .network_config import network_config
 
 SSH_FIRST_BOOTS = ("cloud-init", "ignition")
 
+_COMPARED_AS_TEXT = ("#!", "#cloud-boothook", "#include", "## template: jinja")
+
 
 def check_first_boot(node: NodeSpec, problems: Problems) -> None:
-    for kind, variable, documents, read in (
-        ("cloud-init", "vm_user_data", node.user_data, cloud_init.read_layers),
-        ("ignition", "vm_ignition", node.ignition, ignition.read_layers),
-    ):
-        if documents and node.first_boot != kind:
-            problems.warn(node.name, variable, f"is not used, because the node boots with {node.first_boot}")
-            continue
-        try:
-            read(documents)
-        except KilnError as error:
-            problems.add(node.name, variable, str(error))
+    for variable, (message, weight) in first_boot_doubts(node):
+        stops = weight is Weight.UNUSABLE or (weight is Weight.LOCKS_OUT and node.boot_timeout)
+        (problems.add if stops else problems.warn)(node.name, variable, message)
 
 
 def user_inputs(node: NodeSpec) -> object:
-    """What the user wrote of the first-boot config, without its comments and layout."""
+    """What the user wrote of the first-boot config, without its comments and layout.
+
+    Marks hold a digest of this, so it must stay the same for every input that a release has accepted.
+    """
     if node.first_boot == "cloud-init":
-        return cloud_init.read_layers(node.user_data)
-    return [load_mapping(document) for document in node.ignition if node.first_boot == "ignition"]
+        return list(map(_written, node.user_data))
+    documents = node.ignition if node.first_boot == "ignition" else ()
+    return [*map(load_mapping, documents), *filter(None, map(butane.local_files, documents))]
+
+
+def _written(document: Document) -> object:
+    if not document.text.lstrip().startswith(_COMPARED_AS_TEXT):
+        with suppress(KilnError):
+            return load_mapping(document)
+    return document.text
 
 
 def meta_data(node: NodeSpec, secrets: Secrets, generation: int) -> dict[str, str]:
@@ -49,5 +58,5 @@ def render_seed(node: NodeSpec, secrets: Secrets, meta: Mapping[str, str]) -> di
     return {
         "user-data": cloud_init.user_data(node, login),
         "meta-data": dump_yaml(dict(meta)),
-        "network-config": cloud_init.network_config(node),
+        "network-config": network_config(node),
     }

@@ -5,7 +5,10 @@ from __future__ import annotations
 import base64
 import binascii
 import codecs
+import gzip
+import io
 import re
+import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -38,29 +41,34 @@ def documents(value: Any, origin: Origin) -> tuple[Document, ...]:
             for index, entry in enumerate(value)
             for document in documents(entry, replace(origin, variable=f"{origin.variable}[{index}]"))
         )
-    source = origin.variable
+    source, folders = origin.variable, origin.folders
     if isinstance(value, Mapping):
         content = dump_yaml(value)
     elif _is_path(text(value, origin)):
         file = existing_file(value, origin)
         source, content = f"{source} ({file.name})", read_text(file)
+        folders = (file.parent, *folders)
         content = origin.render(content) if file.suffix == ".j2" else content
     else:
         content = _normalise(str(value))
     _check_size(len(content.encode()), "it")
-    return (Document(source, content),) if content.strip() else ()
+    return (Document(source, content, folders),) if content.strip() else ()
 
 
-def load_mapping(document: Document) -> dict[str, Any]:
-    """The document as a map. An error gives the position and never the text, which may hold a secret."""
+def load_yaml(document: Document) -> Any:
+    """An error gives the position and never the text, which may hold a secret."""
     try:
-        loaded = yaml.load(document.text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    except yaml.YAMLError as error:
+        return yaml.load(document.text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    except (yaml.YAMLError, ValueError) as error:  # The second is for a date such as 2026-13-01.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         found = (advice for text, advice in _HIDDEN_CAUSES.items() if text in f"\n{document.text}")
         advice = next(found, "check its indentation and quotes")
         raise KilnError(f"{document.source} is not valid YAML{where}; {advice}") from None
+
+
+def load_mapping(document: Document) -> dict[str, Any]:
+    loaded = load_yaml(document)
     if not isinstance(loaded, dict | None):
         raise KilnError(f"{document.source} must be a map; write it as `key: value` lines")
     return loaded or {}
@@ -81,7 +89,7 @@ def read_text(file: Path) -> str:
     """A text file, as any editor may have saved it."""
     try:
         _check_size(file.stat().st_size, str(file))
-        content = file.read_bytes()
+        content = unzipped(file.read_bytes(), str(file))
         wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         return _normalise(content.decode("utf-16" if wide else "utf-8"))
     except UnicodeDecodeError as error:
@@ -89,6 +97,17 @@ def read_text(file: Path) -> str:
         raise KilnError(f"line {line} of {file} is not UTF-8; save the file as UTF-8") from None
     except OSError as error:
         raise KilnError(f"cannot read {file}: {error.strerror}") from None
+
+
+def unzipped(content: bytes, source: str) -> bytes:
+    if not content.startswith(b"\x1f\x8b"):
+        return content
+    try:
+        content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_DOCUMENT_SIZE + 1)
+    except (OSError, EOFError, zlib.error):
+        raise KilnError(f"{source} is a broken gzip file; give it unpacked") from None
+    _check_size(len(content), source)
+    return content
 
 
 def _keys_in(content: str, source: str) -> tuple[str, ...]:

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_interface, ip_network
 from pathlib import Path
 from typing import Any
+
+FIRST_NIC = "primary"
+EVERYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 
 
 class Role(StrEnum):
@@ -21,6 +25,7 @@ class Document:
 
     source: str  # The variable, and the file if there is one: for error messages.
     text: str = field(repr=False)  # Data is serialised, so that every layer is text.
+    folders: tuple[Path, ...] = ()  # Where the files that it names are looked up, in order.
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,24 @@ class DiskSpec:
     wwn: str | None = None  # `0x` and 16 digits.
 
 
+def family_of(address: str) -> int:
+    return 6 if ":" in address else 4
+
+
+@dataclass(frozen=True)
+class Route:
+    to: str  # A network with its prefix.
+    via: str
+    metric: int | None = None  # None for its NIC's.
+
+    @property
+    def is_default(self) -> bool:
+        return self.to in EVERYWHERE.values()
+
+    def __str__(self) -> str:
+        return f"{self.to} via {self.via}" + (f" metric {self.metric}" if self.metric else "")
+
+
 @dataclass(frozen=True)
 class NicSpec:
     name: str
@@ -70,11 +93,60 @@ class NicSpec:
     gateway6: str | None = None
     dns: tuple[str, ...] = ()
     dns_search: tuple[str, ...] = ()
+    extra_ips: tuple[str, ...] = ()  # Of either version. None of them is in `addresses`.
+    routes: tuple[Route, ...] = ()
 
     @property
     def static(self) -> tuple[str, ...]:
         """The static addresses with their prefixes, IPv4 first."""
         return tuple(ip for ip in (self.ip, self.ip6) if ip not in ("dhcp", "auto", "none"))
+
+    @property
+    def all_static(self) -> tuple[str, ...]:
+        return (*self.static, *self.extra_ips)
+
+    def is_dynamic(self, family: int) -> bool:
+        """Whether DHCP or a router gives the address of this IP version, and with it the routes."""
+        return (self.ip if family == 4 else self.ip6) in ("dhcp", "auto")
+
+    def networks(self, family: int) -> list[IPv4Network | IPv6Network]:
+        return [ip_interface(address).network for address in self.all_static if family_of(address) == family]
+
+    def with_prefixes(self, *known: str) -> NicSpec:
+        """Give each bare extra address the prefix of the NIC's network, or of the `known` one, that holds it."""
+        networks = [ip_interface(address).network for address in (*self.all_static, *known) if "/" in address]
+
+        def complete(address: str) -> str:
+            holders = (network for network in networks if "/" not in address and ip_address(address) in network)
+            return next((f"{address}/{network.prefixlen}" for network in holders), address)
+
+        extras = dict.fromkeys(map(complete, self.extra_ips))
+        return replace(self, extra_ips=tuple(address for address in extras if address not in self.static))
+
+    @property
+    def gateways(self) -> list[str]:
+        """The gateways that are in use."""
+        given = ((4, self.gateway), (6, self.gateway6))
+        return [
+            gateway for family, gateway in given if gateway and self.networks(family) and not self.is_dynamic(family)
+        ]
+
+    @property
+    def all_routes(self) -> list[Route]:
+        routes = (*(Route(EVERYWHERE[family_of(gateway)], gateway) for gateway in self.gateways), *self.routes)
+        # A zone, as in fe80::1%eth0, names the NIC, which is known anyway.
+        return [replace(route, via=route.via.partition("%")[0]) for route in routes]
+
+    @property
+    def off_link(self) -> dict[str, str]:
+        """The routers that none of the NIC's networks holds, each with the network of that one address."""
+        return {
+            str(router): str(ip_network(router))
+            for router in (ip_address(route.via) for route in self.all_routes)
+            if not self.is_dynamic(router.version)
+            and not (router.version == 6 and router.is_link_local)
+            and not any(router in network for network in self.networks(router.version))
+        }
 
     @property
     def vlan_interface(self) -> str:

@@ -6,6 +6,7 @@ A parser takes the value and its `Origin`, and raises KilnError saying what is w
 from __future__ import annotations
 
 import ipaddress
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -128,9 +129,10 @@ def network(family: int) -> Parser[str]:
     return parse
 
 
-def interface_address(family: int, *words: str) -> Parser[str]:
-    """An address with or without its prefix, or one of `words`."""
-    example = "192.168.150.11/24" if family == 4 else "fd00:150::11/64"
+def interface_address(family: int | None, *words: str) -> Parser[str]:
+    """An address with or without its prefix, or one of `words`. Without a family, either will do."""
+    example = "fd00:150::11/64" if family == 6 else "192.168.150.11/24"
+    advice = f"an {f'IPv{family}' if family else 'IP'} address; write it like {example}"
 
     def parse(value: Any, origin: Origin) -> str:
         word = text(value, origin).lower()
@@ -140,10 +142,8 @@ def interface_address(family: int, *words: str) -> Parser[str]:
             parsed = ipaddress.ip_interface(word)
         except ValueError:
             parsed = None
-        if parsed is None or parsed.version != family:
-            raise KilnError(
-                f"{value!r} is not an IPv{family} address; write it like {example}, or {' or '.join(words)}"
-            )
+        if parsed is None or family not in (None, parsed.version) or "%" in word:
+            raise KilnError(f"{value!r} is not {', or '.join([advice, *words])}")
         return str(parsed if "/" in word else parsed.ip)
 
     return parse
@@ -174,7 +174,9 @@ def version(value: Any, origin: Origin) -> str:
 
 def path(value: Any, origin: Origin) -> Path:
     """A path on the controller, which need not exist."""
-    given = Path(text(value, origin)).expanduser()
+    given = Path(os.path.expanduser(text(value, origin)))
+    if "\0" in str(given) or any(len(part.encode()) > 255 for part in given.parts) or len(str(given)) > 1024:
+        raise KilnError("is no possible path; give a file's name, and decode what is in base64")
     candidates = [folder / given for folder in origin.folders] or [given.absolute()]
     return next((candidate for candidate in candidates if candidate.exists()), candidates[0])
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from ipaddress import ip_interface
 from typing import Any
 
 from ...module_utils.errors import KilnError
@@ -12,7 +13,7 @@ from ...module_utils.images.source import is_url, is_volume_id
 from ...module_utils.sizes import GIB, MIB, TIB
 from . import values
 from .documents import documents, ssh_keys
-from .specs import ImageSpec
+from .specs import EVERYWHERE, ImageSpec, Route, family_of
 from .values import Origin, boolean, choice, integer, list_of, map_of, matching, options, text
 from .variable import Scope, Variable
 
@@ -110,6 +111,21 @@ def _wwn(value: Any, origin: Origin) -> str:
     return f"0x{parse(value, origin).removeprefix('0x')}"
 
 
+def _route(value: Any, origin: Origin) -> Route:
+    fields = options(to=text, via=values.address, metric=integer(1, 2**32 - 1))
+    given = fields(value, origin) if isinstance(value, Mapping) else {}
+    if not {"to", "via"} <= given.keys():
+        raise KilnError("a route needs `to` and `via`; write it like {to: 10.8.0.0/16, via: 192.168.150.254}")
+    family = family_of(given["via"])
+    written = EVERYWHERE[family] if given["to"].lower() == "default" else given["to"]
+    to = ip_interface(values.interface_address(None)(written, origin))
+    if to.version != family:
+        raise KilnError(f"{written} cannot be reached through {given['via']}; give both in one IP version")
+    if to.ip != to.network.network_address:
+        raise KilnError(f"{written} is an address, not a network; did you mean {to.network}?")
+    return Route(str(to.network), given["via"], given.get("metric"))
+
+
 _DISK_OPTIONS: dict[str, values.Parser[Any]] = {
     "bus": choice("virtio", "scsi", "sata"),
     "cache": choice("none", "writeback", "writethrough", "directsync", "unsafe"),
@@ -128,6 +144,8 @@ NIC_OPTIONS: dict[str, values.Parser[Any]] = {
     "gateway": values.address,
     "ip6": values.interface_address(6, "auto", "dhcp", "none"),
     "gateway6": values.address,
+    "extra_ips": list_of(values.interface_address(None)),
+    "routes": list_of(_route),
     "dns": list_of(values.address),
     "dns_search": list_of(values.hostname),
     "mac": values.mac,
@@ -191,7 +209,8 @@ NODE_VARIABLES = (
     Variable("vm_image", NODE, _image, "A catalogue name, or a map with one of `url` (also a path on the controller), "
              "`iso`, `template` and `volume`. Optional: `checksum`, a digest or the URL of a list; `full_clone`, for a "
              "template.", default_doc="`debian-13`, or `talos`"),
-    Variable("vm_first_boot", NODE, choice("cloud-init", "ignition", "talos"), "`cloud-init`, `ignition` or `talos`.",
+    Variable("vm_first_boot", NODE, choice("cloud-init", "ignition", "talos", "none"), "`cloud-init`, `ignition`, "
+             "`talos`, or `none` for no seed and no login.",
              default_doc="what the image or distribution needs"),
     Variable("vm_arch", NODE, _arch, "`x86_64` or `aarch64`, on libvirt. Another than the host's is emulated.",
              default_doc="the hypervisor's"),
@@ -223,9 +242,12 @@ NODE_VARIABLES = (
     _first_nic("network", "The first NIC's libvirt network."),
     _first_nic("bridge", "The first NIC's bridge. It wins over `vm_network`."),
     _first_nic("ip", "An IPv4 address, with a prefix unless the network gives one; `dhcp`; or `none`.", None, "`dhcp`"),
-    _first_nic("gateway", "The IPv4 default route.", None, "the network's"),
+    _first_nic("gateway", "The IPv4 default route. Beside a `/32` address it may be in any network.", None,
+               "the network's"),
     _first_nic("ip6", "An IPv6 address, `auto`, `dhcp` or `none`.", None, "`none`"),
     _first_nic("gateway6", "The IPv6 default route.", None, "the network's"),
+    _first_nic("extra_ips", "More addresses, of either version. One in the NIC's own network needs no prefix.", []),
+    _first_nic("routes", "More [routes](first-boot.md#routes), each with `to`, `via` and, if wanted, `metric`.", []),
     _first_nic("dns", "DNS servers.", [], "the network's, else the gateway"),
     _first_nic("dns_search", "DNS search domains.", [], "the network's"),
     _first_nic("mac", "The first NIC's MAC address, in quotes.", None, "derived, and stable"),
@@ -238,10 +260,10 @@ NODE_VARIABLES = (
              "The login, which gets sudo without a password.", default_doc="`kiln`; `core` with Ignition"),
     Variable("vm_ssh_keys", NODE, ssh_keys, "Public keys, as text or paths. Kiln adds the cluster's own.", []),
     Variable("vm_password_hash", NODE, _password_hash, "The login's password, for the console, as a crypt hash."),
-    Variable("vm_user_data", NODE, documents, "Your own cloud-config or script, as data, text or a path. It is merged "
-             "with Kiln's: lists append, and Kiln's keys survive.", []),
-    Variable("vm_ignition", NODE, documents, "Your own Ignition or Butane config, merged in the same way. Butane needs "
-             "the program `butane`, and its files `inline`.", []),
+    Variable("vm_user_data", NODE, documents, "Your own user-data, in any of cloud-init's formats, as data, text or a "
+             "path. It is [merged with Kiln's](first-boot.md#cloud-init).", []),
+    Variable("vm_ignition", NODE, documents, "Your own [Ignition or Butane](first-boot.md#ignition-and-butane) config, "
+             "given in the same way. Butane needs the program `butane`.", []),
     Variable("node_labels", NODE, _labels, "Kubernetes labels.", {}),
     Variable("node_taints", NODE, list_of(_taint), "Kubernetes taints, as `key=value:Effect`.", []),
 )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ..inventory.specs import NicSpec, Role
+from ..inventory.specs import NicSpec, Role, Route
 from .record import Record
 
 
@@ -54,10 +54,7 @@ class Provenance:
 
     @classmethod
     def from_details(cls, details: Mapping[str, Any]) -> Provenance:
-        nics = tuple(
-            NicSpec(**{**nic, "dns": tuple(nic.get("dns", ())), "dns_search": tuple(nic.get("dns_search", ()))})
-            for nic in details["built"]["nics"]
-        )
+        nics = tuple(map(_nic, details["built"]["nics"]))
         return cls(
             cluster=details["cluster"],
             host=details["host"],
@@ -66,3 +63,9 @@ class Provenance:
             built=Built(**{**details["built"], "nics": nics}),
             record=Record(**details["record"]),
         )
+
+
+def _nic(stored: Mapping[str, Any]) -> NicSpec:
+    given: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}
+    given["routes"] = tuple(Route(**route) for route in stored.get("routes", ()))
+    return NicSpec(**given)

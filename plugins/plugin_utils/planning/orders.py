@@ -66,6 +66,8 @@ def _shaped(run: Run, machine: Machine, spec: NodeSpec) -> NodeSpec:
 
 
 def _seed(run: Run, machine: Machine, spec: NodeSpec, meta: Mapping[str, str]) -> dict[str, str]:
+    if spec.first_boot == "none":
+        return {}
     if spec.first_boot in SSH_FIRST_BOOTS:
         return render_seed(spec, run.secrets, meta)
     return distributions()[run.cluster.distribution].seed(run, machine, spec, meta)

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from ...module_utils.changes import Change, Kind
 from ..firstboot.seed import SSH_FIRST_BOOTS, user_inputs
-from ..inventory.specs import NicSpec, NodeSpec
+from ..inventory.specs import FIRST_NIC, NicSpec, NodeSpec
 from ..model.provenance import Built
 from ..state.secrets import Secrets
 
-_ADDRESSING = ("mac", "ip", "gateway", "ip6", "gateway6", "dns", "dns_search", "guest_vlan")
+_ADDRESSING = ("mac", "ip", "gateway", "ip6", "gateway6", "dns", "dns_search", "guest_vlan", "extra_ips", "routes")
+_EDITED = ("as built", "as in the inventory")  # The mark holds only a digest.
 
 
 def with_macs(node: NodeSpec, built: Built | None, secrets: Secrets) -> NodeSpec:
@@ -40,39 +41,47 @@ def built_from(node: NodeSpec, secrets: Secrets) -> Built:
 
 
 def rebuild_changes(built: Built, wanted: Built) -> list[Change]:
-    has_login = wanted.first_boot in SSH_FIRST_BOOTS
+    """Each is named after the variable that changed."""
     pairs = [
-        ("image", f"digest {built.image}", f"digest {wanted.image}"),
-        ("first boot", built.first_boot, wanted.first_boot),
-        ("first-boot config", f"digest {built.config}", f"digest {wanted.config}"),
-        ("user", built.user if has_login else "", wanted.user if has_login else ""),
-        ("hostname", built.hostname, wanted.hostname),
-        ("secure boot", str(built.secure_boot).lower(), str(wanted.secure_boot).lower()),
+        ("vm_first_boot", built.first_boot, wanted.first_boot),
+        ("vm_secure_boot", str(built.secure_boot).lower(), str(wanted.secure_boot).lower()),
     ]
+    if built.image != wanted.image:
+        pairs.append(("vm_image", *_EDITED))
+    # Two kinds of config always differ, and vm_first_boot says so.
+    if built.config != wanted.config and built.first_boot == wanted.first_boot:
+        pairs.append(("vm_ignition" if wanted.first_boot == "ignition" else "vm_user_data", *_EDITED))
+    if wanted.first_boot in SSH_FIRST_BOOTS:
+        pairs.append(("vm_user", built.user, wanted.user))
     before = {nic.name: nic for nic in built.nics}
     for nic in wanted.nics:
         if nic.name in before:
-            pairs += [(f"{nic.name} {key}", _show(before[nic.name], key), _show(nic, key)) for key in _ADDRESSING]
-        elif (nic.ip, nic.ip6) != ("none", "none"):
-            pairs.append((f"{nic.name} address", "none", ", ".join(ip for ip in (nic.ip, nic.ip6) if ip != "none")))
-    if (lifeline := built.lifeline).name not in {nic.name for nic in wanted.nics}:
-        pairs.append((f"{lifeline.name} address", lifeline.ip, "none"))
+            pairs += [(_variable(nic, key), _show(before[nic.name], key), _show(nic, key)) for key in _fixed(built)]
+        elif _is_seeded(built):
+            pairs += [(_variable(nic, key), "none", _show(nic, key)) for key in ("ip", "ip6", "extra_ips")]
+    if _is_seeded(built):
+        pairs.append(("vm_hostname", built.hostname, wanted.hostname))
+        if (lifeline := built.lifeline).name not in {nic.name for nic in wanted.nics}:
+            pairs += [(_variable(lifeline, key), _show(lifeline, key), "none") for key in ("ip", "ip6")]
     return [Change(field, old, new, Kind.REBUILD) for field, old, new in pairs if old != new]
 
 
 def as_built(node: NodeSpec, built: Built) -> NodeSpec:
     """The spec with everything that needs a rebuild at the value that the guest really has."""
     before = {nic.name: nic for nic in built.nics}
-    nics = [
-        before[nic.name] if nic.name in before and _readdressed(before[nic.name], nic) else nic for nic in node.nics
-    ]
-    if (lifeline := built.lifeline).name not in {nic.name for nic in nics}:
+
+    def held(nic: NicSpec) -> NicSpec:
+        old = before.get(nic.name, nic)
+        return old if any(getattr(old, key) != getattr(nic, key) for key in _fixed(built)) else nic
+
+    nics = list(map(held, node.nics))
+    if _is_seeded(built) and (lifeline := built.lifeline).name not in {nic.name for nic in nics}:
         nics.insert(0, lifeline)
     return replace(
         node,
         first_boot=built.first_boot,
         user=built.user,
-        hostname=built.hostname,
+        hostname=built.hostname if _is_seeded(built) else node.hostname,
         secure_boot=built.secure_boot,
         firmware="uefi" if built.secure_boot else node.firmware,
         nics=tuple(nics),
@@ -81,14 +90,27 @@ def as_built(node: NodeSpec, built: Built) -> NodeSpec:
 
 def rewired(built: Built, node: NodeSpec) -> Built:
     """Follow a NIC to another bridge or VLAN, so that holding it back later does not move it again."""
-    current = {nic.name: nic for nic in as_built(node, built).nics}
+    spec = as_built(node, built)
+    if not _is_seeded(built):
+        return replace(built, hostname=spec.hostname, nics=spec.nics)
+    current = {nic.name: nic for nic in spec.nics}
     return replace(built, nics=tuple(current[nic.name] for nic in built.nics if nic.name in current))
 
 
-def _readdressed(old: NicSpec, new: NicSpec) -> bool:
-    return any(getattr(old, key) != getattr(new, key) for key in _ADDRESSING)
+def _is_seeded(built: Built) -> bool:
+    """Without a seed, a rebuild would tell the guest no name or address, so none of them asks for one."""
+    return built.first_boot != "none"
+
+
+def _fixed(built: Built) -> tuple[str, ...]:
+    return _ADDRESSING if _is_seeded(built) else ("mac",)
+
+
+def _variable(nic: NicSpec, key: str) -> str:
+    option = key.removeprefix("guest_")
+    return f"vm_{option}" if nic.name == FIRST_NIC else f"vm_nics.{nic.name}.{option}"
 
 
 def _show(nic: NicSpec, key: str) -> str:
     value = getattr(nic, key)
-    return (", ".join(value) if isinstance(value, tuple) else str(value or "")) or "none"
+    return (", ".join(map(str, value)) if isinstance(value, tuple) else str(value or "")) or "none"

@@ -8,15 +8,26 @@ from ipaddress import ip_address, ip_interface
 
 from ..inventory.problems import Problems, name_some
 from ..inventory.specs import Inventory, NicSpec, NodeSpec, Role, nic_variable
+from .addresses import address_option, nic_doubts, nic_mistakes
 
 
 def check_addresses(node: NodeSpec, problems: Problems) -> None:
     """For a node that has been fitted to a hypervisor."""
     for nic in node.nics:
-        for option, message in (*_address_mistakes(nic, 4), *_address_mistakes(nic, 6)):
-            problems.add(node.name, nic_variable(node, nic, option), message)
+        mistakes = nic_mistakes(nic)
+        report = problems.add if mistakes else problems.warn
+        for option, message in mistakes or nic_doubts(nic):
+            report(node.name, nic_variable(node, nic, option), message)
+        for option in _left_to_the_guest(nic) if node.first_boot == "none" else ():
+            message = "does not reach a guest with vm_first_boot: none; set it up inside the guest"
+            problems.warn(node.name, nic_variable(node, nic, option), message)
     if all(nic.ip == nic.ip6 == "none" for nic in node.nics) and node.boot_timeout:
         problems.add(node.name, "vm_ip", "no NIC has an address; give it one, or set vm_boot_timeout: 0")
+    first = node.nics[0].name
+    for option, value in node.settings["vm_nics"].get(first, {}).items():
+        if option not in ("network", "bridge") and (node.settings.get(f"vm_{option}") or value) != value:
+            advice = "remove either, or set vm_bridge or vm_network to get a NIC in front of those in vm_nics"
+            problems.warn(node.name, f"vm_{option}", f"is not used, because vm_nics.{first}.{option} is set; {advice}")
 
 
 def check_uniqueness(nodes: Iterable[NodeSpec], problems: Problems) -> None:
@@ -40,7 +51,9 @@ def check_cluster(inventory: Inventory, problems: Problems) -> None:
         if node.address is None:
             problems.warn(node.name, "vm_ip", "etcd breaks if DHCP changes a control-plane address; set a static one")
     for node in inventory.members:
-        if not node.boot_timeout:
+        if node.first_boot == "none":
+            problems.add(node.name, "vm_first_boot", "Kiln must log in to the nodes of a cluster; move it to `vms`")
+        elif not node.boot_timeout:
             problems.add(node.name, "vm_boot_timeout", "Kiln must reach the nodes of a cluster; use more than 0")
         if len(node.hostname) > 63:
             problems.add(node.name, "vm_hostname", "Kubernetes labels a node with its name; use at most 63 characters")
@@ -48,24 +61,10 @@ def check_cluster(inventory: Inventory, problems: Problems) -> None:
         _check_vip(inventory.cluster.vip, inventory, servers, problems)
 
 
-def _address_mistakes(nic: NicSpec, family: int) -> Iterator[tuple[str, str]]:
-    suffix, example = ("", "/24") if family == 4 else ("6", "/64")
-    written, gateway = (nic.ip, nic.gateway) if family == 4 else (nic.ip6, nic.gateway6)
-    if written not in nic.static:
-        return
-    if "/" not in written:
-        yield f"ip{suffix}", f"{written} has no prefix, and no network gives one; write it like {written}{example}"
-        return
-    address = ip_interface(written)
-    network = address.network
-    if network.num_addresses > 2 and address.ip in (network.network_address, network.broadcast_address):
-        yield f"ip{suffix}", f"{address.ip} is the first or last address of {network}; choose one in between"
-    if gateway is None:
-        return
-    if ip_address(gateway) == address.ip:
-        yield f"ip{suffix}", f"{address.ip} is the gateway's address; choose another in {network}"
-    elif ip_address(gateway) not in network and not (family == 6 and ip_address(gateway).is_link_local):
-        yield f"gateway{suffix}", f"{gateway} is outside the node's network {network}; correct it or vm_ip{suffix}"
+def _left_to_the_guest(nic: NicSpec) -> list[str]:
+    # A libvirt network hands out a static IPv4 address by DHCP.
+    needs_a_seed = {"ip": nic.bridge and nic.ip in nic.static, "ip6": nic.ip6 in nic.static, "vlan": nic.guest_vlan}
+    return [option for option, needs in needs_a_seed.items() if needs]
 
 
 def _identities(node: NodeSpec) -> Iterator[tuple[str, str, str]]:
@@ -78,15 +77,18 @@ def _identities(node: NodeSpec) -> Iterator[tuple[str, str, str]]:
     for nic in node.nics:
         if nic.mac:
             yield "mac", nic_variable(node, nic, "mac"), nic.mac
-        for address in nic.addresses:
-            yield "address", nic_variable(node, nic, "ip6" if ":" in address else "ip"), address
+        for address in nic.all_static:
+            yield "address", nic_variable(node, nic, address_option(nic, address)), address.partition("/")[0]
 
 
 def _check_vip(vip: str, inventory: Inventory, servers: list[NodeSpec], problems: Problems) -> None:
     for node in inventory.nodes.values():
-        if any(vip in (*nic.addresses, nic.gateway, nic.gateway6) for nic in node.nics):
+        taken = (address for nic in node.nics for address in (*nic.all_static, *(r.via for r in nic.all_routes)))
+        if vip in (address.partition("/")[0] for address in taken):
             problems.add(node.name, "cluster_vip", f"{vip} is this node's address or gateway; choose an unused one")
     for node in servers:
-        networks = [ip_interface(ip).network for nic in node.nics for ip in nic.static if "/" in ip]
-        if networks and not any(ip_address(vip) in network for network in networks):
+        networks = [ip_interface(ip).network for nic in node.nics for ip in nic.all_static if "/" in ip]
+        # A lone address says nothing of what else is on its link.
+        known = networks and all(network.num_addresses > 1 for network in networks)
+        if known and not any(ip_address(vip) in network for network in networks):
             problems.add(node.name, "cluster_vip", f"{vip} is outside {networks[0]}; choose an unused address in it")

@@ -10,12 +10,11 @@ from ...module_utils.errors import KilnError
 from ...module_utils.images.catalogue import CATALOGUE
 from ..inventory import values
 from ..inventory.problems import suggest
-from ..inventory.specs import DeviceSpec, DiskSpec, ImageSpec, NicSpec, NodeSpec, Role
+from ..inventory.specs import FIRST_NIC, DeviceSpec, DiskSpec, ImageSpec, NicSpec, NodeSpec, Role
 from ..inventory.variables import NIC_OPTIONS
 from ..providers.distribution import Distribution
 
 DEFAULT_IMAGE = "debian-13"
-FIRST_NIC = "primary"
 
 Reject = Callable[[str, str], None]
 
@@ -45,6 +44,7 @@ def build_node(
         "tags": tuple(dict.fromkeys(settings["vm_tags"])),
         "image": image,
         "first_boot": first_boot,
+        "boot_timeout": 0 if first_boot == "none" else settings["vm_boot_timeout"],
         "root_disk": DiskSpec("root", settings["vm_disk"], settings["vm_storage"], **settings["vm_disk_options"]),
         "extra_disks": _extra_disks(settings, reject),
         "firmware": settings["vm_firmware"] or ("uefi" if settings["vm_secure_boot"] else "bios"),
@@ -82,7 +82,7 @@ def _first_boot(given: str | None, image: ImageSpec, distribution: Distribution,
         if given not in (None, distribution.first_boot):
             reject("vm_first_boot", f"this cluster's nodes boot with {distribution.first_boot}; remove the variable")
         return distribution.first_boot
-    if given not in (None, "cloud-init", "ignition"):
+    if given not in (None, "cloud-init", "ignition", "none"):
         reject("vm_first_boot", f"only the nodes of a {given} cluster boot that way; set cluster_distribution: {given}")
     return given or (CATALOGUE[image.name].first_boot if image.name and image.name in CATALOGUE else "cloud-init")
 
@@ -120,4 +120,4 @@ def _nics(settings: Mapping[str, Any], reject: Reject) -> tuple[NicSpec, ...]:
     for name, given in nics.items():
         if "network" in given and "bridge" in given:
             reject("vm_nics", f"{name} has both network and bridge; keep one")
-    return tuple(NicSpec(name, **given) for name, given in nics.items())
+    return tuple(NicSpec(name, **given).with_prefixes() for name, given in nics.items())

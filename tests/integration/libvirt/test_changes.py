@@ -80,14 +80,15 @@ def test_disks_beyond_the_spare_ports_wait_for_a_restart_as_predicted(running):
 @pytest.mark.parametrize(
     ("edit", "field"),
     [
-        ({"vm_ip": "192.168.150.6"}, "primary ip"),
-        ({"vm_mac": "52:54:00:00:00:01"}, "primary mac"),
-        ({"vm_dns": "9.9.9.9"}, "primary dns"),
-        ({"vm_user": "ann"}, "user"),
-        ({"vm_hostname": "www"}, "hostname"),
-        ({"vm_user_data": {"runcmd": ["date"]}}, "first-boot config"),
-        ({"vm_image": "https://vendor.invalid/other.qcow2"}, "image"),
-        ({"vm_secure_boot": True, "vm_firmware": "uefi"}, "secure boot"),
+        ({"vm_ip": "192.168.150.6"}, "vm_ip"),
+        ({"vm_mac": "52:54:00:00:00:01"}, "vm_mac"),
+        ({"vm_dns": "9.9.9.9"}, "vm_dns"),
+        ({"vm_user": "ann"}, "vm_user"),
+        ({"vm_hostname": "www"}, "vm_hostname"),
+        ({"vm_user_data": {"runcmd": ["date"]}}, "vm_user_data"),
+        ({"vm_image": "https://vendor.invalid/other.qcow2"}, "vm_image"),
+        ({"vm_secure_boot": True, "vm_firmware": "uefi"}, "vm_secure_boot"),
+        ({"vm_routes": {"to": "10.8.0.0/16", "via": "192.168.150.9"}}, "vm_routes"),
     ],
 )
 def test_what_needs_a_rebuild_is_reported_and_nothing_is_touched(cluster, edit, field):

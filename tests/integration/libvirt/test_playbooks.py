@@ -39,10 +39,10 @@ def test_a_clusters_life(tmp_path, fresh_hypervisor, idle_image):
     assert changes_in(predicted.output) == [
         "-memory: 128M",
         "-vm_disk: 1G",
-        "-user: kiln",
+        "-vm_user: kiln",
         "+memory: 256M  # needs a restart",
         "+vm_disk: 2G  # live",
-        "+user: ann  # needs a rebuild",
+        "+vm_user: ann  # needs a rebuild",
     ]
     assert changes_in(project.run("site", "--diff").output) == changes_in(predicted.output)
     unchanged = project.run("site")

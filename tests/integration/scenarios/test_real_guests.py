@@ -6,8 +6,17 @@ import pytest
 from sandbox.guest_disk import guest_image
 
 from tests.lab.project import Project
+from tests.unit.core.support import KEY
 
 GIB = 2**30
+ARCHIVE = f"""#cloud-config-archive
+- content: |
+    password: for-the-console
+    ssh_authorized_keys: [{KEY}]
+- content: |
+    #!/bin/sh
+    echo from the archive > /etc/proof
+"""
 
 
 @pytest.fixture(scope="module")
@@ -22,10 +31,24 @@ def project(tmp_path_factory, hypervisor):
             }
         },
     }
+    hosts["vms"]["hosts"]["uefi"] |= {"vm_user": "operator", "vm_user_data": ARCHIVE}
     hypervisor.add_bridge("trunk")
+    hypervisor.add_bridge("hosted")
     for number, host in enumerate(hosts["vms"]["hosts"].values(), start=11):
         host["vm_ip6"] = f"fd00:153::{number}"
-        host["vm_nics"] = {"tagged": {"bridge": "trunk", "vlan": 20, "mtu": 1400, "ip": f"10.20.0.{number}/24"}}
+        host["vm_extra_ips"] = [f"192.168.153.1{number}", f"fd00:153::1{number}"]
+        host["vm_routes"] = [{"to": "fd00:8::/48", "via": "fd00:153::9", "metric": 7}]
+        peer = 23 - number
+        tagged = {"bridge": "trunk", "vlan": 20, "mtu": 1400, "ip": f"10.20.0.{number}/24"}
+        # Each has an address that the other can reach only by a route.
+        tagged["extra_ips"] = [f"10.{number}.0.1/32"]
+        tagged["routes"] = [{"to": f"10.{peer}.0.0/16", "via": f"10.20.0.{peer}"}]
+        # As at a hosting provider: each is the other's router, outside its network.
+        hosted = {"bridge": "hosted", "ip": f"203.0.113.{number}/32", "gateway": f"203.0.113.{peer}"}
+        hosted |= {"ip6": f"2001:db8::{number}/128", "gateway6": f"2001:db8::{peer}", "dns": "192.168.153.1"}
+        hosted["routes"] = [{"to": f"198.51.100.{peer}", "via": f"203.0.113.{peer}"}]
+        hosted["extra_ips"] = [f"198.51.100.{number}/32"]
+        host["vm_nics"] = {"hosted": hosted, "tagged": tagged}
     # Under this name, Kiln leaves a VLAN's link to netplan.
     image = tmp_path_factory.mktemp("image") / "as-ubuntu.qcow2"
     image.symlink_to(guest_image())
@@ -69,11 +92,33 @@ def test_guests_meet_on_a_vlan_and_over_ipv6(project, guest, peer):
         assert " 1 received" in project.ssh(guest, f"sudo ping -c 1 -W 30 {address}")
 
 
+@pytest.mark.parametrize(("guest", "peer"), [("uefi", 12), ("ignited", 11)])
+def test_routes_and_extra_addresses_carry_traffic(project, guest, peer):
+    hosted = f"-I 198.51.100.{23 - peer} 198.51.100.{peer}"
+    for target in (f"192.168.153.1{peer}", f"fd00:153::1{peer}", f"10.{peer}.0.1", hosted):
+        assert " 1 received" in project.ssh(guest, f"sudo ping -c 1 -W 30 {target}")
+
+    def routes(family, to):
+        found = json.loads(project.ssh(guest, f"ip -json -{family} route show {to}"))
+        return [(route["gateway"], route["metric"]) for route in found]
+
+    assert routes(4, f"10.{peer}.0.0/16") == [(f"10.20.0.{peer}", 1026)]
+    assert routes(6, "fd00:8::/48") == [("fd00:153::9", 7)]
+    assert routes(4, "default") == [("192.168.153.1", 100), (f"203.0.113.{peer}", 1025)]
+    assert routes(6, "default") == [("fd00:153::1", 100), (f"2001:db8::{peer}", 1025)]
+
+
+def test_an_archive_reaches_a_login_that_is_named_like_a_group(project):
+    assert project.ssh("uefi", "id -un; id -gn; cat /etc/proof").splitlines() == [*["operator"] * 2, "from the archive"]
+    assert KEY in project.ssh("uefi", "cat .ssh/authorized_keys")
+    assert project.ssh("uefi", "sudo passwd --status operator").split()[1] == "P"
+
+
 def test_the_guest_agent_tells_an_address_that_the_host_never_saw(project, hypervisor):
     mac = hypervisor.virsh("domiflist", "uefi").split()[-1]
     task = {"kiln.cluster.libvirt_guest_info": {"guests": [{"name": "uefi", "mac": mac}], "wait": 60}}
     (result,) = project.results([task])
-    assert result["guests"]["uefi"]["addresses"][mac] == ["10.20.0.11"]
+    assert sorted(result["guests"]["uefi"]["addresses"][mac]) == ["10.11.0.1", "10.20.0.11"]
 
 
 def test_a_uefi_guest_keeps_its_files_through_more_memory_and_disk(project):

@@ -34,3 +34,11 @@ def mistake(folder=Path("/nonexistent"), **variables):
     """The one mistake that is found in the variables of a single VM, `web`."""
     (error,) = resolved({"vms": {"web": variables}}, folder=folder)[1].errors
     return error
+
+
+def warning(variable, /, **variables):
+    """The one warning for a single VM, `web`, which must be about this variable."""
+    _, problems = resolved({"vms": {"web": variables}})
+    (text,) = problems.warnings
+    assert problems.errors == [] and text.startswith(f"web: {variable}: ")
+    return text

@@ -6,7 +6,7 @@ import ipaddress
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...inventory.specs import NicSpec
+from ...inventory.specs import NicSpec, Route
 
 Json = dict[str, Any]
 
@@ -25,8 +25,8 @@ def network_documents(nics: Sequence[NicSpec], vip: str | None) -> Iterator[Json
         # Being up is all that IPv6 autoconfiguration needs.
         link = {"name": _alias(nic), "up": True, "mtu": nic.guest_mtu}
         addressing = {
-            "addresses": [{"address": address} for address in nic.static],
-            "routes": [{"gateway": gateway, "metric": metric} for gateway in _gateways(nic)],
+            "addresses": [{"address": address} for address in nic.all_static],
+            "routes": _routes(nic, metric),
         }
         if nic.guest_vlan:
             yield document("LinkConfig", **link)
@@ -43,13 +43,17 @@ def network_documents(nics: Sequence[NicSpec], vip: str | None) -> Iterator[Json
         yield document("ResolverConfig", nameservers=servers, searchDomains=_given(domains=domains))
     if vip:
         address = ipaddress.ip_address(vip)
-        holder = next((nic for nic in nics if any(address in _subnet(own) for own in nic.static)), nics[0])
+        holder = next((nic for nic in nics if any(address in _subnet(own) for own in nic.all_static)), nics[0])
         yield document("Layer2VIPConfig", name=vip, link=_addressed_link(holder))
 
 
 def node_subnets(nics: Sequence[NicSpec]) -> list[str]:
     """Where the kubelet and etcd take their addresses: the first NIC that has a static one."""
-    return next(([str(_subnet(address)) for address in nic.static] for nic in nics if nic.static), [])
+    own = next((nic.static for nic in nics if nic.static), ())
+    extras = [ipaddress.ip_interface(address).ip for nic in nics for address in nic.extra_ips]
+    # Of several addresses in a subnet, Talos would take the lowest.
+    shared = {address for address in own if any(extra in _subnet(address) for extra in extras)}
+    return [str(_subnet(address.partition("/")[0] if address in shared else address)) for address in own]
 
 
 def seed_network(nics: Sequence[NicSpec]) -> Json:
@@ -65,8 +69,8 @@ def seed_network(nics: Sequence[NicSpec]) -> Json:
         addressed |= _given(
             dhcp4=nic.ip == "dhcp",
             dhcp6=nic.ip6 == "dhcp",
-            addresses=list(nic.static),
-            routes=[{"to": "default", "via": gateway, "metric": _FIRST_METRIC + index} for gateway in _gateways(nic)],
+            addresses=list(nic.all_static),
+            routes=[_seed_route(nic, route, _FIRST_METRIC + index) for route in nic.all_routes],
             nameservers=_given(addresses=list(nic.dns)),
         )
     return {"version": 2, "ethernets": ethernets, **_given(vlans=vlans)}
@@ -80,9 +84,17 @@ def _alias(nic: NicSpec) -> str:
     return f"nic-{nic.name}"
 
 
-def _gateways(nic: NicSpec) -> list[str]:
-    """DHCP and router advertisements bring their own routes."""
-    return [gateway for ip, gateway in ((nic.ip, nic.gateway), (nic.ip6, nic.gateway6)) if gateway and ip in nic.static]
+def _routes(nic: NicSpec, metric: int) -> list[Json]:
+    """A route without a gateway says that a router is on the link. One without a destination is the default."""
+    return [{"destination": host, "metric": metric} for host in nic.off_link.values()] + [
+        _given(destination=not route.is_default and route.to, gateway=route.via, metric=route.metric or metric)
+        for route in nic.all_routes
+    ]
+
+
+def _seed_route(nic: NicSpec, route: Route, metric: int) -> Json:
+    way = {"to": "default" if route.is_default else route.to, "via": route.via, "metric": route.metric or metric}
+    return way | ({"on-link": True} if route.via in nic.off_link else {})
 
 
 def _subnet(address: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:

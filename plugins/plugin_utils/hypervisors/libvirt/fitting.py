@@ -12,7 +12,7 @@ from ....module_utils.libvirt.domain_devices import host_device_source
 from ....module_utils.libvirt.domain_spec import HostDevice
 from ....module_utils.libvirt.network_xml import NetworkSpec
 from ...inventory.problems import Problems, suggest
-from ...inventory.specs import HypervisorSpec, NicSpec, NodeSpec, nic_variable
+from ...inventory.specs import HypervisorSpec, NicSpec, NodeSpec, family_of, nic_variable
 from .variables import networks_of
 
 Reject = Callable[[str, str], None]
@@ -53,7 +53,8 @@ def fit_node(node: NodeSpec, hypervisor: HypervisorSpec, problems: Problems) -> 
     first, *others = map(fitted, node.nics)
     # Only the first NIC takes its network's routes and DNS: a guest should have one default route.
     network = networks_of(hypervisor).get(first.network or "")
-    nics = (_routed(first, network) if network else first, *others)
+    defaults = [route for nic in node.nics for route in nic.routes if route.is_default and not route.metric]
+    nics = (_routed(first, network, {family_of(route.via) for route in defaults}) if network else first, *others)
     return replace(node, nics=nics, root_disk=replace(node.root_disk, bus=node.root_disk.bus or "virtio"))
 
 
@@ -98,15 +99,19 @@ def _join(nic: NicSpec, network: NetworkSpec, reject: Reject) -> NicSpec:
         nic = replace(nic, ip=within("ip", nic.ip, network.cidr, network.router))
     if nic.ip6 in nic.static and network.cidr6:
         nic = replace(nic, ip6=within("ip6", nic.ip6, network.cidr6, network.router6))
-    return nic
+    for address in nic.extra_ips:
+        if address.partition("/")[0] in (network.router, network.router6):
+            reject("extra_ips", f"{address} is the gateway of the network {network.name}; choose another")
+    return nic.with_prefixes(*filter(None, (network.cidr, network.cidr6)))
 
 
-def _routed(nic: NicSpec, network: NetworkSpec) -> NicSpec:
+def _routed(nic: NicSpec, network: NetworkSpec, routed: set[int]) -> NicSpec:
+    """`routed` are the IP versions for which the user wrote a default route."""
     server = network.router6 if nic.ip == "none" else network.router
     return replace(
         nic,
-        gateway=nic.gateway or (network.router if nic.ip in nic.static else None),
-        gateway6=nic.gateway6 or (network.router6 if nic.ip6 in nic.static else None),
+        gateway=nic.gateway or (network.router if nic.ip in nic.static and 4 not in routed else None),
+        gateway6=nic.gateway6 or (network.router6 if nic.ip6 in nic.static and 6 not in routed else None),
         dns=nic.dns or ((server,) if server and nic.static else ()),
         dns_search=nic.dns_search or ((network.dns_domain,) if nic.static else ()),
     )
