@@ -5,23 +5,22 @@ from __future__ import annotations
 import itertools
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..errors import KilnError
-from . import names, properties, tasks
+from . import properties, tasks
 from .api import Api, ProxmoxError
 from .directory import Directory
 from .disks import allocation
-from .layout import describe, lay_out
+from .layout import DEFAULTS, describe, lay_out
+from .names import Listing
 from .notes import Managed
 from .seeds import SEED_SLOT
 from .vm import Vm
 from .wanted import ROOT, Disk, Wanted
 
-# Proxmox's own defaults are for old guests: an emulated LSI controller, and a CPU that current kernels refuse.
-_DEFAULTS = {"ostype": "l26", "cpu": "host", "scsihw": "virtio-scsi-pci", "serial0": "socket"}
 # The last is the cluster's file system, which decides a race between two nodes.
 _ID_IS_TAKEN = re.compile(r"(VM|CT) \d+ already exists|config file already exists|/\d+\.conf' failed: File exists")
 _MAX_LOST_RACES = 200
@@ -37,17 +36,15 @@ class Ids:
 
     def __init__(self, directory: Directory, reserved: Iterable[int]) -> None:
         self._directory = directory
-        self._claimed = set(reserved)
-        self._lowest: int | None = None
+        self._reserved = set(reserved)
+        self._untried: Iterator[int] | None = None
         self._lock = threading.Lock()
 
     def take(self) -> int:
         with self._lock:
-            self._lowest = self._lowest or int(self._directory.api.get("cluster/nextid"))
-            free = (n for n in itertools.count(self._lowest) if n not in self._claimed)
-            vmid = next(n for n in free if n not in self._directory.used_ids)
-            self._claimed.add(vmid)
-            return vmid
+            self._untried = self._untried or itertools.count(int(self._directory.api.get("cluster/nextid")))
+            used = self._directory.census.used_ids
+            return next(vmid for vmid in self._untried if vmid not in used and vmid not in self._reserved)
 
     def claim(self, request: Callable[[int], Creation], vmid: int, *, pinned: bool) -> int:
         """Send the request for `vmid` and, unless that id is pinned, for others until one is free."""
@@ -70,26 +67,33 @@ def root_disk(wanted: Wanted) -> Disk:
     return wanted.root
 
 
-def staged_volume(pattern: str, node: str, files: Mapping[str, int]) -> str:
+def staged_volume(pattern: str, node: str, files: Listing) -> str:
     """The volume that `image` or `iso` names. Another VM's disk is taken at its word."""
-    volume = names.newest(pattern, files) if re.search(":(iso|import)/", pattern) else pattern
+    volume = files.newest(pattern) if re.search(":(iso|import)/", pattern) else pattern
     if volume is None:
         raise KilnError(f"there is no {pattern} on {node}; stage it first, with kiln.cluster.proxmox_image")
     return volume
 
 
-def create_request(wanted: Wanted, vmid: int, files: Mapping[str, int]) -> Creation:
+def newborn(wanted: Wanted, template: Vm | None, vmid: int = 0, image: str | None = None) -> Vm:
+    """The VM with only its root disk and its mark, or as it comes from its template."""
+    if template:
+        managed, config = _clone_managed(wanted, template), dict(template.options)
+    else:
+        root = root_disk(wanted)
+        managed = _first_managed(wanted, f"{root.bus or 'scsi'}0")
+        config = {managed.root: allocation(root, managed.root, image or wanted.image)}
+        if wanted.seed and wanted.seed.delivery == "iso":
+            config[SEED_SLOT] = "none,media=cdrom"
+    return Vm(vmid, wanted.node, config={**config, "description": describe(wanted, Vm(vmid, wanted.node), managed)})
+
+
+def create_request(wanted: Wanted, vmid: int, files: Listing) -> Creation:
     """A VM with an imported or a blank root disk. Its seed needs the VMID, and follows."""
-    root = root_disk(wanted)
-    managed = _first_managed(wanted, f"{root.bus or 'scsi'}0")
     if wanted.iso:
         staged_volume(wanted.iso, wanted.node, files)
-    image = staged_volume(wanted.image, wanted.node, files) if wanted.image else None
-    config = {managed.root: allocation(root, managed.root, image)}
-    if wanted.seed and wanted.seed.delivery == "iso":
-        config[SEED_SLOT] = "none,media=cdrom"
-    config["description"] = describe(wanted, Vm(vmid, wanted.node), managed)
-    options = {**_DEFAULTS, **config, **lay_out(wanted, Vm(vmid, wanted.node, config=config), None, files).options}
+    vm = newborn(wanted, None, vmid, staged_volume(wanted.image, wanted.node, files) if wanted.image else None)
+    options = {**DEFAULTS, **vm.config, **lay_out(wanted, vm, None, files).options}
     if wanted.pool:
         # The right to tag comes from the pool, and the VM is not in it yet.
         options.update(pool=wanted.pool, tags="")
@@ -98,22 +102,14 @@ def create_request(wanted: Wanted, vmid: int, files: Mapping[str, int]) -> Creat
 
 
 def clone_request(wanted: Wanted, vmid: int, template: Vm) -> Creation:
-    root, *inherited = template_disks(template)
+    root = template_disks(template)[0]
     if wanted.root and wanted.root.bus not in (None, properties.family(root)):
         raise KilnError(f"the template {template.name} boots from {root}; leave the root disk's bus unset")
     check_clone_kind(wanted, template)
-    nic_slots = sorted((key for key in template.options if properties.family(key) == "net"), key=lambda k: int(k[3:]))
-    nics = (wanted.nics or [])[: len(nic_slots)]
-    managed = replace(
-        _first_managed(wanted, root),
-        inherited=inherited,
-        nics={nic.name: nic_slots[index] for index, nic in enumerate(nics)},
-        protected_by_template=template.config.get("protection") == "1",
-    )
     parameters: dict[str, object] = {
         **clone_target(wanted, vmid, template),
         "name": wanted.name,
-        "description": describe(wanted, Vm(vmid, wanted.node), managed),
+        "description": newborn(wanted, template, vmid).config["description"],
         "full": bool(wanted.full_clone),
     }
     if wanted.full_clone and wanted.root:
@@ -149,6 +145,17 @@ def _first_managed(wanted: Wanted, root: str) -> Managed:
         source=wanted.image or wanted.iso or "",
         seeded=wanted.seed is not None,
         disks={ROOT: {"storage": wanted.root.storage, "size": wanted.root.size}} if wanted.root else {},
+    )
+
+
+def _clone_managed(wanted: Wanted, template: Vm) -> Managed:
+    root, *inherited = template_disks(template)
+    nic_slots = sorted((key for key in template.options if properties.family(key) == "net"), key=lambda k: int(k[3:]))
+    return replace(
+        _first_managed(wanted, root),
+        inherited=inherited,
+        nics={nic.name: slot for nic, slot in zip(wanted.nics or (), nic_slots)},
+        protected_by_template=template.config.get("protection") == "1",
     )
 
 

@@ -57,8 +57,7 @@ def _meta_data(wanted: Wanted, seed: Seed, vm: Vm, generation: int) -> str:
     except (yaml.YAMLError, TypeError, ValueError):
         raise KilnError("the seed's meta_data is not a YAML map") from None
     options = {**vm.options, **wanted.settings}
-    cpus = int(options.get("sockets", 1)) * int(options.get("cores", 1))
-    memory = int(properties.parse(options.get("memory", "512"), "current")["current"]) / 1024
+    cpus, memory = properties.cpus(options), properties.memory(options) / 1024
     hostname = given.get("local-hostname", wanted.name)
     generated = {
         "instance-id": f"{names.digest(wanted.owner, 8)}-{vm.vmid}-{generation}",
@@ -97,10 +96,10 @@ def attached(vm: Vm, owner: str) -> set[str]:
 def is_lost(vm: Vm, owner: str, files: Collection[str]) -> bool:
     """Whether the VM's seed was never attached, or was ejected or deleted."""
     volumes = attached(vm, owner)
-    return not (volumes and volumes.issubset(files))
+    return not (volumes and all(volume in files for volume in volumes))
 
 
-def superseded(vm: Vm, owner: str, files: Collection[str], current: Collection[str], generation: int) -> list[str]:
+def superseded(vm: Vm, owner: str, files: names.Listing, current: Collection[str], generation: int) -> list[str]:
     """The VM's seed files that are neither in use nor staged for a later generation."""
-    generations = {volume: names.seed_generation(volume, owner, vm.vmid) for volume in files if volume not in current}
-    return sorted(volume for volume, made_for in generations.items() if made_for is not None and made_for <= generation)
+    made = files.seeds(owner, vm.vmid).items()
+    return sorted(volume for volume, made_for in made if made_for <= generation and volume not in current)
