@@ -2,7 +2,7 @@
 - name: Check the inventory
   hosts: all
   gather_facts: false
-  vars: &settings {preflight_operation: backup, kiln_keep_going: true}
+  vars: &settings {preflight_operation: backup, kiln_prints_errors: true}
   tasks:
     - name: Resolve and check
       ansible.builtin.import_role: {name: kiln.cluster.preflight, rolespec_validate: false}
@@ -13,11 +13,11 @@
   vars: *settings
   tasks:
     - name: Survey the hypervisors
-      ansible.builtin.import_role: {name: kiln.cluster.machines, rolespec_validate: false}
+      ansible.builtin.import_role: {name: kiln.cluster.machines, tasks_from: steps}
       vars: {machines_intent: inspect}
 
     - name: Try the nodes
-      ansible.builtin.import_role: {name: kiln.cluster.reach, rolespec_validate: false}
+      ansible.builtin.import_role: {name: kiln.cluster.reach, tasks_from: steps}
       vars: {reach_wait: false}
 
     - name: Take the backup

@@ -2,7 +2,7 @@
 - name: Check the inventory
   hosts: all
   gather_facts: false
-  vars: &settings {preflight_operation: destroy, kiln_keep_going: true}
+  vars: &settings {preflight_operation: destroy, kiln_prints_errors: true}
   tasks:
     - name: Resolve and check
       ansible.builtin.import_role: {name: kiln.cluster.preflight, rolespec_validate: false}
@@ -13,7 +13,7 @@
   vars: *settings
   tasks:
     - name: Delete all that bears its mark
-      ansible.builtin.import_role: {name: kiln.cluster.machines, rolespec_validate: false}
+      ansible.builtin.import_role: {name: kiln.cluster.machines, tasks_from: steps}
       vars: {machines_intent: destroy}
 
     - name: Sum up

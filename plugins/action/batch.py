@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+from itertools import takewhile
 from typing import Any
 
 from ansible.plugins.loader import action_loader
@@ -10,8 +12,10 @@ from ..plugin_utils.engine.call import ModuleCaller
 from ..plugin_utils.engine.queue import Work
 from ..plugin_utils.engine.store import RunStore
 from ..plugin_utils.output import plain, warn
-from ..plugin_utils.providers.table import Phase
+from ..plugin_utils.providers.registry import backends
+from ..plugin_utils.providers.table import Phase, Step
 
+_NOT_DATA = {"invocation", "exception", "warnings"}
 _OPTIONS = {"module": {"type": "str"}}
 
 
@@ -23,27 +27,40 @@ class ActionModule(ModuleCaller):
         module = self.validate_argument_spec(_OPTIONS)[1]["module"]
         item, store = plain((task_vars or {})["item"]), RunStore()
         work = Work.load(store, item["hypervisor"])
-        step = work.next_step
-        if step is None or step != item["step"]:
+        step, backend = work.next_step, backends()[work.kind]
+        if step is not None and step == item["step"]:
+            if self._task.check_mode and step.phase not in (Phase.SURVEY, Phase.GUESTS):
+                return {"skipped": True, "msg": "the plan was made outside check mode, so a preview is no result"}
+            ahead = map(backend.steps, [step, *item.get("following", ())])
+            steps = [] if module else list(takewhile(backend.carried.__contains__, ahead))
+            self._send(store, work, steps or [step], module or step.module, task_vars or {})
+            work.save(store)
+        # An earlier item may have taken this one's step along.
+        if (result := work.results.get(item["step"])) is None:
             return {"skipped": True, "msg": "the step is not due"}
-        if self._task.check_mode and step.phase not in (Phase.SURVEY, Phase.GUESTS):
-            return {"skipped": True, "msg": "the plan was made outside check mode, so a preview is no result"}
-        module = module or step.module
-        if not work.routes[step].become:
+        outcome = {"changed": bool(result.get("changed"))}
+        return {**outcome, "error": work.error} if result.get("failed") else outcome
+
+    def _send(self, store: RunStore, work: Work, steps: list[Step], module: str, task_vars: dict[str, Any]) -> None:
+        if not work.routes[steps[0]].become:
             self._connection.set_become_plugin(None)  # `ansible_become` set for all hosts beats the task's keyword.
+        task_vars = _with_python(task_vars, work.pythons[steps[0]])
         try:
-            result = self._call(module, work.arguments(store, step), _with_python(task_vars or {}, work.pythons[step]))
+            if len(steps) == 1:
+                results = [self._call(module, work.arguments(store, steps[0]), task_vars)]
+            else:
+                document = json.dumps([(step.module, work.arguments(store, step)) for step in steps])
+                answer = self._call(backends()[work.kind].carrier, {"steps": document}, task_vars)
+                results = answer.get("steps") or [answer]
         except Exception as error:  # Whatever goes wrong with this hypervisor, the others go on.
-            result = {"failed": True, "msg": str(error) or repr(error)}
-        work.results[step] = plain(
-            {key: value for key, value in result.items() if key not in ("invocation", "exception", "warnings")}
-        )
-        if result.get("failed") or result.get("unreachable"):
-            work.error = _reason(result) or f"{module} failed without saying why"
-            warn(f"{work.hypervisor}: {work.error}")
-        work.save(store)
-        outcome = {"changed": bool(result.get("changed")), "warnings": result.get("warnings", [])}
-        return {**outcome, "error": work.error} if work.error else outcome
+            results = [{"failed": True, "msg": str(error) or repr(error)}]
+        for step, result in zip(steps, results, strict=False):
+            for warning in result.get("warnings", ()):
+                warn(f"{work.hypervisor}: {_words(warning)}")
+            work.results[step] = plain({key: result[key] for key in result.keys() - _NOT_DATA})
+            if result.get("failed") or result.get("unreachable"):
+                work.results[step]["failed"] = True
+                work.error = _reason(result) or f"{step.module} failed without saying why"
 
     def _call(self, module: str, arguments: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         """Run the module as a task of its own would, through its action plugin if it has one."""
@@ -66,10 +83,18 @@ class ActionModule(ModuleCaller):
             action.cleanup()
 
 
+def _words(message: object) -> str:
+    """Ansible hands on a shipped module's warnings and exceptions as objects."""
+    return str(getattr(getattr(message, "event", None), "msg", message))
+
+
 def _reason(result: dict[str, Any]) -> str:
     """A module that died of an exception has no `msg`."""
-    event = getattr(result.get("exception"), "event", None)
-    parts = (result.get("msg") or getattr(event, "msg", ""), result.get("stderr"), result.get("module_stderr"))
+    parts = (
+        result.get("msg") or _words(result.get("exception", "")),
+        result.get("stderr"),
+        result.get("module_stderr"),
+    )
     return " ".join(str(part).strip() for part in parts if part)
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from ..module_utils.errors import KilnError
 from ..plugin_utils.engine.action import Outcome, RunAction
 from ..plugin_utils.engine.opening import check_consent
-from ..plugin_utils.engine.queue import queue, read_surveys
+from ..plugin_utils.engine.queue import queue, read_surveys, settle
 from ..plugin_utils.inventory.problems import Problems
 from ..plugin_utils.model.run import Run
 from ..plugin_utils.operations.schedule import Schedule
@@ -58,4 +58,6 @@ class ActionModule(RunAction):
         minted = intent == "converge" and run.state.write(SECRETS, run.secrets.dumps(), check_mode=run.check_mode)
         if not run.check_mode:
             queue(self.store, run, plan.batches, plan.effects)
+            if not plan.batches:
+                settle(self.store, run)
         return Outcome(minted or bool(plan.batches), plan.changes)

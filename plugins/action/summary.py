@@ -9,7 +9,6 @@ from ..plugin_utils.engine.action import Outcome, RunAction
 from ..plugin_utils.engine.agenda import Agenda
 from ..plugin_utils.engine.verdict import skipped
 from ..plugin_utils.model.run import Run
-from ..plugin_utils.model.stages import Stage
 from ..plugin_utils.operations import replacement
 from ..plugin_utils.output import say
 from ..plugin_utils.reporting.summary import failures, summarise
@@ -20,11 +19,10 @@ class ActionModule(RunAction):
     NEEDS = ()
 
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
-        is_due = {
-            "reach": bool(run.stages & {Stage.VMS, Stage.KUBERNETES}),
-            "kubernetes": Agenda.of(run).kubernetes_is_due and not (run.check_mode and run.operation == "restore"),
-        }
-        roles = [role for role in dict.fromkeys(["machines", *options["after"]]) if is_due.get(role, True)]
+        has_kubernetes = Agenda.of(run).kubernetes_is_due and not (run.check_mode and run.operation == "restore")
+        roles = [
+            role for role in dict.fromkeys(["machines", *options["after"]]) if has_kubernetes or role != "kubernetes"
+        ]
         failed = [*(line for role in roles for line in skipped(run, role, ever=True)), *failures(run)]
         destroying = run.operation == "destroy" and not run.check_mode
         if destroying and not run.gone:

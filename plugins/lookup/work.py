@@ -7,12 +7,12 @@ DOCUMENTATION = """
 name: work
 short_description: Internal. List the steps that are due on hypervisors
 description:
-  - Gives one item for each planned step of a phase, on each hypervisor that the current host leads.
+  - Gives one item for each planned step of the phases, on each hypervisor that the current host leads.
   - Kiln's own roles loop over the items and pass each to M(kiln.cluster.batch).
 author: The Kiln maintainers (!UNKNOWN)
 options:
   _terms:
-    description: The kind of hypervisor, then a phase or a single step.
+    description: The kind of hypervisor, then phases or single steps.
     required: true
 """
 
@@ -41,28 +41,34 @@ from ..plugin_utils.engine.agenda import Agenda
 from ..plugin_utils.engine.queue import Work
 from ..plugin_utils.engine.store import RunStore
 from ..plugin_utils.providers.registry import backends
+from ..plugin_utils.providers.table import Step
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any], **kwargs: Any) -> list[dict[str, Any]]:
-        kind, part = terms
+        kind, *parts = terms
         store = RunStore()
         busy = Agenda.load(store).busy
         if not busy:
             raise AnsibleError(f"Kiln has planned nothing for {kind}; use the role kiln.cluster.machines, which does")
-        steps = [step for step in backends()[kind].steps if part in (step.phase, step)]
+        steps = [step for step in backends()[kind].steps if step.phase in parts or step in parts]
         if not steps:
-            raise AnsibleError(f"{kind} has no phase or step named {part}")
+            raise AnsibleError(f"{kind} has no phase or step named {parts}")
         items = []
         for name, lead in _leads(busy, list(variables["ansible_play_batch"])).items():
             work = Work.load(store, name) if (lead, busy[name]) == (variables["inventory_hostname"], kind) else None
             # No step runs before the earlier ones have results. Whether the later ones are due shows only then.
             if work and work.next_step in steps:
-                for step in filter(work.routes.__contains__, steps[steps.index(work.next_step) :]):
-                    route = work.routes[step]
-                    target = "localhost" if route.on_controller else name
-                    items.append({"hypervisor": name, "step": str(step), "target": target, "become": route.become})
+                planned = [step for step in steps[steps.index(work.next_step) :] if step in work.routes]
+                items += [_item(work, step, planned[index + 1 :]) for index, step in enumerate(planned)]
         return items
+
+
+def _item(work: Work, step: Step, following: Sequence[Step]) -> dict[str, Any]:
+    route = work.routes[step]
+    target = "localhost" if route.on_controller else work.hypervisor
+    names = {"hypervisor": work.hypervisor, "step": str(step), "following": list(map(str, following))}
+    return {**names, "target": target, "become": route.become}
 
 
 def _leads(hypervisors: Iterable[str], hosts: Sequence[str]) -> dict[str, str]:

@@ -99,48 +99,7 @@ seeds:
   elements: dict
 """
 
-from functools import cache
-from typing import Any
-
-from ansible.module_utils.basic import missing_required_lib
-
-from ..module_utils.errors import KilnError
-from ..module_utils.firstboot.iso import HAS_PYCDLIB, build_iso, read_iso
-from ..module_utils.firstboot.seed_file import plan_seed_file, seed_files
-from ..module_utils.frame import Call, Module, Options, ResourcePlan, Result
-from ..module_utils.libvirt.connection import URI_OPTION, connect, libvirt_errors
-from ..module_utils.libvirt.file_volumes import plan_file_volume
-from ..module_utils.libvirt.storage import Storage
-
-SEED: Options = {
-    "name": {"type": "str", "aliases": ["path"]},
-    "pool": {"type": "str"},
-    "user_data": {"type": "str", "no_log": True},
-    "meta_data": {"type": "raw"},
-    "network_config": {"type": "raw"},
-    "vendor_data": {"type": "str", "no_log": True},
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-}
-
-
-def logic(call: Call) -> Result:
-    if not HAS_PYCDLIB:
-        raise KilnError(missing_required_lib("pycdlib"))
-    storage = cache(lambda: Storage(connect(call.params["uri"]), check_mode=call.check_mode))
-
-    def plan(item: dict[str, Any]) -> ResourcePlan:
-        name, pool = item["name"], item["pool"]
-        files = seed_files(item) if item["state"] == "present" else None
-        if not pool:
-            return plan_seed_file(name, files)
-        if files is None:
-            return storage().plan_deletion(pool, name, "fail")
-        return plan_file_volume(storage(), pool, name, lambda iso: read_iso(iso) == files, lambda: build_iso(files))
-
-    return call.converge(plan, workers=2, errors=libvirt_errors())
-
-
-MODULE = Module(logic, URI_OPTION, SEED, "seeds")
+from ..module_utils.libvirt.modules.cloudinit_seed import MODULE
 
 if __name__ == "__main__":
     MODULE.main()

@@ -61,31 +61,7 @@ volumes:
   elements: dict
 """
 
-from typing import Any
-
-from ..module_utils.frame import Call, Module, Options, ResourcePlan, Result
-from ..module_utils.libvirt.connection import URI_OPTION, connect, libvirt_errors
-from ..module_utils.libvirt.file_volumes import plan_file_volume
-from ..module_utils.libvirt.storage import Storage
-
-VOLUME: Options = {
-    "name": {"type": "str"},
-    "pool": {"type": "str", "default": "default"},
-    "content": {"type": "str", "no_log": True},
-}
-
-
-def logic(call: Call) -> Result:
-    storage = Storage(connect(call.params["uri"]), check_mode=call.check_mode)
-
-    def plan(item: dict[str, Any]) -> ResourcePlan:
-        content = (item["content"] or "").encode()
-        return plan_file_volume(storage, item["pool"], item["name"], content.__eq__, lambda: content)
-
-    return call.converge(plan, errors=libvirt_errors())
-
-
-MODULE = Module(logic, URI_OPTION, VOLUME, "volumes")
+from ..module_utils.libvirt.modules.libvirt_file_volume import MODULE
 
 if __name__ == "__main__":
     MODULE.main()

@@ -117,39 +117,7 @@ networks:
   elements: dict
 """
 
-from functools import partial
-
-from ..module_utils.frame import Call, Module, Options, Result
-from ..module_utils.libvirt.connection import IN_USE_OPTION, OWNER_OPTION, URI_OPTION, connect, libvirt_errors
-from ..module_utils.libvirt.networks import plan_network
-
-HOST: Options = {
-    "ip": {"type": "str", "required": True},
-    "name": {"type": "str"},
-    "mac": {"type": "str"},
-    "static": {"type": "bool"},
-}
-RANGE: Options = {"start": {"type": "str", "required": True}, "end": {"type": "str", "required": True}}
-NETWORK: Options = {
-    "name": {"type": "str"},
-    "cidr": {"type": "str"},
-    "cidr6": {"type": "str"},
-    "gateway": {"type": "str"},
-    "dhcp": {"type": "bool", "default": True},
-    "dhcp_range": {"type": "dict", "options": RANGE},
-    "domain": {"type": "str"},
-    "local_only": {"type": "bool", "default": True},
-    "hosts": {"type": "list", "elements": "dict", "options": HOST},
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-}
-
-
-def logic(call: Call) -> Result:
-    uri, owner, in_use = (call.params[name] for name in ("uri", "owner", "in_use"))
-    return call.converge(partial(plan_network, connect(uri), uri, owner, in_use, call.warn), errors=libvirt_errors())
-
-
-MODULE = Module(logic, {**URI_OPTION, **OWNER_OPTION, **IN_USE_OPTION}, NETWORK, "networks")
+from ..module_utils.libvirt.modules.libvirt_network import MODULE
 
 if __name__ == "__main__":
     MODULE.main()

@@ -86,27 +86,7 @@ volumes:
   elements: dict
 """
 
-from ..module_utils.frame import Call, Module, Options, Result
-from ..module_utils.libvirt.connection import IN_USE_OPTION, URI_OPTION, connect, libvirt_errors
-from ..module_utils.libvirt.overlays import Overlays
-from ..module_utils.libvirt.storage import Storage
-
-VOLUME: Options = {
-    "name": {"type": "str"},
-    "pool": {"type": "str", "default": "default"},
-    "base": {"type": "str"},
-    "size": {"type": "str"},
-    "format": {"type": "str", "choices": ["qcow2", "raw"], "default": "qcow2"},
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-}
-
-
-def logic(call: Call) -> Result:
-    overlays = Overlays(Storage(connect(call.params["uri"]), check_mode=call.check_mode), call.params["in_use"])
-    return call.converge(overlays.plan, workers=4, errors=libvirt_errors())
-
-
-MODULE = Module(logic, {**URI_OPTION, **IN_USE_OPTION}, VOLUME, "volumes")
+from ..module_utils.libvirt.modules.libvirt_overlay_volume import MODULE
 
 if __name__ == "__main__":
     MODULE.main()

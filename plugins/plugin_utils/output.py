@@ -6,12 +6,13 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ansible import constants
 from ansible.utils.display import Display
 
 
-def say(message: str) -> None:
+def say(message: str, *, failure: bool = False) -> None:
     """Show progress at once, without waiting for the task to end."""
-    Display().display(message)
+    Display().display(message, color=constants.COLOR_ERROR if failure else None)
 
 
 def warn(message: str) -> None:

@@ -84,7 +84,7 @@ class RunAction(ActionBase):
                 self.store.save(run)
                 Agenda.of(run).save(self.store)
         except KilnError as error:
-            return {"failed": True, "msg": self.noted(str(error))}
+            return self._failure(self.noted(str(error)))
         except Exception:
             say(self.noted(traceback.format_exc().strip()).rpartition("\n")[2])
             raise
@@ -110,6 +110,13 @@ class RunAction(ActionBase):
         if run.part(Queue).busy and not self.COLLECTS:
             run.failures += [*settle(self.store, run), "the step that takes in the hypervisors' results was skipped"]
         require(run, self._name, self.NEEDS)
+
+    def _failure(self, message: str) -> dict[str, Any]:
+        """Ansible prints a task's `msg` twice. The shipped playbooks have no `rescue` that would want to read it."""
+        if not self.place.value("kiln_prints_errors"):
+            return {"failed": True, "msg": message}
+        say(f"\n{message}\n", failure=True)
+        return {"failed": True, "msg": "Kiln has stopped, for the reasons above."}
 
     def noted(self, error: str) -> str:
         """Keep the error for the report. Gives it back with the line that says how to get that."""

@@ -59,6 +59,8 @@ class Place:
             store.save_rejected(inventory)
         problems.raise_any()
         selection = self._selection(inventory)
+        if operation in ("site", "restore"):
+            self._refuse_to_revive(inventory, selection)
         run = Run(
             inventory,
             operation=operation,
@@ -132,6 +134,22 @@ class Place:
         if not selection:
             raise KilnError("--limit selects none of the cluster's nodes or hypervisors")
         return selection
+
+    def _refuse_to_revive(self, inventory: Inventory, selection: frozenset[str]) -> None:
+        """`-e vm_state=stopped` is meant for the nodes that there are, but it beats `absent` too."""
+        extra_vars = self.task.get_variable_manager().extra_vars
+        if "vm_state" not in extra_vars:
+            return
+        problems, given = Problems(), extra_vars.pop("vm_state")
+        try:
+            for node in inventory.nodes.values():
+                is_absent = str(self.variables["hostvars"][node.name].get("vm_state")).strip().lower() == "absent"
+                if is_absent and node.state != "absent" and selection.intersection([node.name, *node.hypervisors]):
+                    advice = "name the other nodes with --limit, or take this one out of the inventory"
+                    problems.add(node.name, "vm_state", f"is absent in the inventory, which -e would undo; {advice}")
+        finally:
+            extra_vars["vm_state"] = given
+        problems.raise_any()
 
     def _render(self, host: str, template: str) -> str:
         hostvars = self.variables["hostvars"]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ...module_utils.errors import KilnError
 from ..model.run import Run
+from ..model.stages import Stage
 from ..nodes.access import has_ssh
 from ..operations.schedule import Schedule
 from ..providers.registry import distributions
@@ -42,6 +43,9 @@ def require(run: Run, action: str, roles: Sequence[str]) -> None:
 
 def skipped(run: Run, role: str, *, ever: bool = False) -> list[str]:
     """What was due in the role and has no result: since its last verdict, or `ever`."""
+    is_due = {"reach": bool(run.stages & {Stage.VMS, Stage.KUBERNETES}), "machines": True}
+    if not is_due.get(role, Stage.KUBERNETES in run.stages):
+        return []
     mark = f"verdict {role}"
     since = len(run.results) - run.results[::-1].index(mark) if mark in run.results and not ever else 0
     steps = [step for step in steps_of(run, role) if step not in run.results[since:]]

@@ -166,6 +166,8 @@ def _note_unfinished_upgrades(run: Run, nodes: Mapping[str, Node]) -> None:
 
 def _announce(run: Run, schedule: Schedule, overture: str | None) -> None:
     lines = [*filter(None, [overture]), *(_describe(run, turn) for turn in schedule.turns), *schedule.finale]
+    if rebuilt := rebuilt_in(schedule.turns):
+        say(f"The root disks of these nodes {'would' if run.check_mode else 'will'} be erased: {', '.join(rebuilt)}")
     if lines:
         heading = "These steps would be taken:" if run.check_mode else "These steps follow:"
         say("\n".join([heading, *(f"  {number}. {line}" for number, line in enumerate(lines, 1))]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -87,6 +87,8 @@ class Backend(ABC):
     """Found as `BACKEND` in `hypervisors/NAME/backend.py`. Its hosts are in `NAME_hosts`; its role is `NAME_vms`."""
 
     steps: type[Step]
+    carrier = ""  # A module that runs consecutive steps in one call,
+    carried: Collection[Step] = ()  # and those that it can run. None may build on the result of another.
     variables: tuple[Variable, ...] = ()
 
     def check(self, inventory: Inventory, hypervisor: HypervisorSpec, problems: Problems) -> None:  # noqa: B027

@@ -1,26 +1,12 @@
 ---
+# plugin_utils/hypervisors/libvirt/steps.py lists each phase's steps and their modules.
 - name: Apply the plan on libvirt
   delegate_to: "{{ item.target }}"
   become: "{{ item.become }}"
   block:
-    - name: Make the pool
+    - name: Define, change, start and stop VMs, with all that they build on
       kiln.cluster.batch:
-      loop: "{{ query('kiln.cluster.work', 'libvirt', 'pools') }}"
-      loop_control: {label: "{{ item.hypervisor }}: {{ item.step }}"}
-
-    - name: Make the networks
-      kiln.cluster.batch:
-      loop: "{{ query('kiln.cluster.work', 'libvirt', 'networks') }}"
-      loop_control: {label: "{{ item.hypervisor }}: {{ item.step }}"}
-
-    - name: Stage base images
-      kiln.cluster.batch:
-      loop: "{{ query('kiln.cluster.work', 'libvirt', 'images') }}"
-      loop_control: {label: "{{ item.hypervisor }}: {{ item.step }}"}
-
-    - name: Define, change, start and stop VMs, with their disks and seeds
-      kiln.cluster.batch:
-      loop: "{{ query('kiln.cluster.work', 'libvirt', 'vms') }}"
+      loop: "{{ query('kiln.cluster.work', 'libvirt', 'pools', 'networks', 'images', 'vms') }}"
       loop_control: {label: "{{ item.hypervisor }}: {{ item.step }}"}
 
     - name: Delete disks, images, networks and pools

@@ -2,14 +2,14 @@
 - name: Survey the hypervisors
   ansible.builtin.import_role:
     name: kiln.cluster.machines
-    rolespec_validate: false
-  vars: {machines_intent: inspect, kiln_keep_going: true}  # noqa: var-naming[no-role-prefix]
+    tasks_from: steps
+  vars: {machines_intent: inspect}
 
 - name: Try to log in to the nodes
   ansible.builtin.import_role:
     name: kiln.cluster.reach
-    rolespec_validate: false
-  vars: {reach_wait: false, kiln_keep_going: true}  # noqa: var-naming[no-role-prefix]
+    tasks_from: steps
+  vars: {reach_wait: false}
 
 - name: Ask the nodes for their versions and logs
   kiln.cluster.diagnose:

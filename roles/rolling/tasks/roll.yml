@@ -2,7 +2,7 @@
 - name: Stage the new images and seeds
   ansible.builtin.include_role:
     name: kiln.cluster.machines
-    rolespec_validate: false
+    tasks_from: steps
   vars:
     machines_intent: stage
     machines_names: "{{ query('kiln.cluster.agenda', 'to_stage') }}"

@@ -15,7 +15,7 @@
 - name: Restart, rebuild or delete the VM
   ansible.builtin.include_role:
     name: kiln.cluster.machines
-    rolespec_validate: false
+    tasks_from: steps
   vars:
     machines_intent: "{{ rolling_turn.intent }}"
     machines_names: "{{ rolling_turn.names }}"
@@ -24,7 +24,7 @@
 - name: Wait for the guest
   ansible.builtin.include_role:
     name: kiln.cluster.reach
-    rolespec_validate: false
+    tasks_from: steps
   vars:
     reach_names: "{{ rolling_turn.names }}"
     reach_wait: true

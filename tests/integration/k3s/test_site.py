@@ -38,6 +38,13 @@ def test_the_kubeconfig_works_with_kubectl(cluster):
     assert cluster.etcd_members("server-1").keys() == {"server-1"}
 
 
+def test_an_unchanged_run_fits_one_screen(cluster, monkeypatch):
+    assert len(cluster.run("site").output.splitlines()) <= 40
+    monkeypatch.setitem(cluster.env, "ANSIBLE_STDOUT_CALLBACK", "default")
+    monkeypatch.setitem(cluster.env, "ANSIBLE_DISPLAY_SKIPPED_HOSTS", "true")
+    assert cluster.run("site").output.count("TASK [") <= 20
+
+
 def test_check_mode_predicted_the_founding(cluster):
     assert "+cluster: founded here" in cluster.prediction.output
     assert cluster.prediction.output.count("+k3s: installed and started") == len(NODES)

@@ -45,7 +45,7 @@ def test_a_clusters_life(tmp_path, fresh_hypervisor, idle_image):
         "+vm_user: ann  # needs a rebuild",
     ]
     assert changes_in(project.run("site", "--diff").output) == changes_in(predicted.output)
-    unchanged = project.run("site")
+    unchanged = project.run("site", "-v")
     assert unchanged.changed == 0
     assert re.findall(r"TASK \[kiln.cluster.libvirt_vms : (?!Validating)(.*)\]", unchanged.output) == [
         "Read what exists"

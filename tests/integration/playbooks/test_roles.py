@@ -106,7 +106,7 @@ def test_a_plays_variables_take_effect_or_are_refused(idle):
 
 def test_tags_select_the_stages(project):
     hypervisor = project.namespace
-    assert "TASK" not in project.run("site", "--tags", "mine").text
+    assert "TASK" not in project.run("site", "-v", "--tags", "mine").text
 
     text = project.run("site", "--tags", "hosts").text
     assert contents(hypervisor)[:4] == [[], ["lab"], ["lab"], ["/var/lib/libvirt/images/lab"]]
@@ -149,7 +149,7 @@ def test_the_first_releases_playbooks_and_roles_work_on_these_plugins(project, t
     )
     run("tar", "--extract", f"--file={mixed}.tar", cwd=mixed)
     project.env["ANSIBLE_CONFIG"] = str(mixed / "ansible.cfg")
-    assert "Create and grow disks" in project.run("site").text
+    assert "Create and grow disks" in project.run("site", "-v").text
     assert names(project.namespace) == ["a", "b"]
 
     # And its playbooks, as users have copied them, on these roles.

@@ -77,6 +77,7 @@ def test_a_modules_documentation_matches_its_arguments(name, documentation):
     [
         ("module", sorted({*names("modules"), *names("action")})),
         ("lookup", names("lookup")),
+        ("callback", names("callback")),
         ("inventory", names("inventory")),
         ("role", sorted(path.name for path in (REPOSITORY / "roles").iterdir())),
     ],

@@ -29,6 +29,8 @@ _UNBOUNDED_MEMORY = 2**60
 
 class Libvirt(Backend):
     steps = LibvirtStep
+    carrier = "kiln.cluster.libvirt_steps"
+    carried = tuple(step for step in LibvirtStep if step.phase in (Phase.NETWORKS, Phase.VMS))
     variables = VARIABLES
 
     def check(self, inventory: Inventory, hypervisor: HypervisorSpec, problems: Problems) -> None:

@@ -1,0 +1,14 @@
+---
+- name: Bring up Kubernetes
+  tags: [kubernetes]
+  block:
+    - name: Hand over to the distribution
+      ansible.builtin.include_role:
+        name: kiln.cluster.{{ lookup('kiln.cluster.agenda', 'distribution') }}
+        tasks_from: steps
+      when: query('kiln.cluster.agenda', 'distribution') | reject('eq', 'none') | length > 0
+
+    - name: Remove and restart nodes, one at a time
+      ansible.builtin.import_role:
+        name: kiln.cluster.rolling
+        tasks_from: steps

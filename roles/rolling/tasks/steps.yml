@@ -1,0 +1,17 @@
+---
+- name: Take the nodes in turns
+  tags: [kubernetes]
+  block:
+    - name: Plan the turns
+      kiln.cluster.rolling:
+        phase: plan
+      run_once: true
+
+    - name: Roll through the nodes
+      ansible.builtin.include_tasks: roll.yml
+      when: lookup('kiln.cluster.agenda', 'rolls')
+
+    - name: Keep the marks current
+      ansible.builtin.import_role:
+        name: kiln.cluster.kubernetes
+        tasks_from: record
