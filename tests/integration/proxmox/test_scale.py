@@ -12,7 +12,7 @@ from tests.standins.proxmox import Proxmox
 
 from .direct import Cluster
 
-FEW, MANY = 8, 40
+FEW, MANY = 8, 48
 
 
 @contextmanager
@@ -51,4 +51,4 @@ def test_no_line_runs_more_often_per_vm_in_a_larger_cluster(tmp_path):
     few, many = work(tmp_path / "few", FEW), work(tmp_path / "many", MANY)
     # A task is polled more often on a busy machine.
     steady = {line: runs for line, runs in many.items() if runs > 10 * MANY and "tasks.py" not in line[0]}
-    assert {line: (few[line], runs) for line, runs in steady.items() if runs / MANY > 2.5 * few[line] / FEW} == {}
+    assert {line: (few[line], runs) for line, runs in steady.items() if runs / MANY > 2 * few[line] / FEW} == {}
