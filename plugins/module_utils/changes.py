@@ -8,6 +8,8 @@ from enum import Enum
 
 from .errors import KilnError
 
+ABSENT = "absent"
+
 
 class Kind(str, Enum):
     LIVE = "live"
@@ -26,6 +28,7 @@ class Change:
     kind: Kind = Kind.LIVE
     stored: bool = False  # An earlier run wrote it down, and only the restart is outstanding.
     advice: str = ""
+    details: tuple[str, ...] = ()  # More lines about `after`, which only a diff shows.
 
     @property
     def acts(self) -> bool:
@@ -38,11 +41,11 @@ class Change:
 
 
 def creation(what: str, description: str = "present") -> Change:
-    return Change(what, "absent", description)
+    return Change(what, ABSENT, description)
 
 
-def deletion(what: str) -> Change:
-    return Change(what, "present", "absent")
+def deletion(what: str, description: str = "present") -> Change:
+    return Change(what, description, ABSENT)
 
 
 def raise_refusals(changes: Iterable[Change]) -> None:
@@ -57,5 +60,10 @@ def as_diff(name: str, changes: Iterable[Change]) -> dict[str, str]:
         "before_header": name,
         "after_header": name,
         "before": "".join(f"{change.field}: {change.before}\n" for change in listed),
-        "after": "".join(f"{change.field}: {change.after}  # {change.kind.value}\n" for change in listed),
+        "after": "".join(map(_after, listed)),
     }
+
+
+def _after(change: Change) -> str:
+    details = "".join(f"  {line}\n" for line in change.details)
+    return f"{change.field}: {change.after}  # {change.kind.value}\n{details}"

@@ -27,5 +27,11 @@ def format_size(size: int) -> str:
     return next((f"{size // unit}{name}" for name, unit in _UNITS.items() if size and size % unit == 0), f"{size}B")
 
 
+def format_roughly(size: int) -> str:
+    """For people only, such as `15.6G`."""
+    name, unit = next(((name, unit) for name, unit in _UNITS.items() if size >= unit), ("", 1))
+    return f"{size / unit:.1f}".removesuffix(".0") + name
+
+
 def round_up(size: int, unit: int) -> int:
     return -(-size // unit) * unit

@@ -20,6 +20,11 @@ options:
     type: list
     elements: str
     default: []
+  folders:
+    description: Folders, which need not exist yet, to include in RV(room).
+    type: list
+    elements: str
+    default: []
 """
 
 EXAMPLES = """
@@ -48,7 +53,7 @@ has_pycdlib:
   type: bool
 host:
   description:
-    - Its C(arch), C(memory) and operating C(system), whether it offers C(kvm), and the C(guests) it can run.
+    - Its C(arch), C(cpus), C(memory) and operating C(system), whether it offers C(kvm), and the C(guests) it can run.
     - Also libvirt's C(version), and that of C(qemu).
   returned: when libvirt answered
   type: dict
@@ -68,6 +73,10 @@ pools:
   description: Every pool.
   returned: when libvirt answered
   type: list
+room:
+  description: Total and free bytes, by the folder of each active pool and, unless O(uri) is remote, of O(folders).
+  returned: when libvirt answered
+  type: dict
 inactive:
   description: The pools in O(refresh) that are inactive, so that their volumes cannot be listed.
   returned: when libvirt answered
@@ -85,7 +94,7 @@ cut_off:
   returned: when libvirt answered
   type: list
 domains:
-  description: Every VM's name and files and, if it bears a mark, its owner and definition.
+  description: Every VM's name, UUID, MACs and files and, if it bears a mark, its owner and definition.
   returned: when libvirt answered
   type: list
 """
@@ -95,12 +104,14 @@ from ..module_utils.frame import Call, Module, Result
 from ..module_utils.libvirt.connection import URI_OPTION
 from ..module_utils.libvirt.survey import survey
 
+NAMES = {"type": "list", "elements": "str", "default": []}
+
 
 def logic(call: Call) -> Result:
-    return survey(call.params["uri"], call.params["refresh"])
+    return survey(call.params["uri"], call.params["refresh"], call.params["folders"])
 
 
-MODULE = Module(logic, {**URI_OPTION, "refresh": {"type": "list", "elements": "str", "default": []}})
+MODULE = Module(logic, {**URI_OPTION, "refresh": NAMES, "folders": NAMES})
 
 if __name__ == "__main__":
     MODULE.main()

@@ -39,6 +39,11 @@ options:
     type: list
     elements: str
     default: []
+  macs:
+    description: MACs to look for in every VM of RV(scope), unless the VMs that were read have them all.
+    type: list
+    elements: str
+    default: []
   templates:
     description: Templates to read, by name or id, on any node.
     type: list
@@ -70,6 +75,10 @@ vms:
   returned: success
   type: list
   elements: dict
+macs:
+  description: By MAC, the ids of the VMs that were found to have it.
+  returned: success
+  type: dict
 used_ids:
   description: The ids of all visible VMs and containers.
   returned: success
@@ -121,7 +130,7 @@ OPTIONS: Options = {
     "node": {"type": "str", "required": True},
     "tag": {"type": "str"},
     "owner": {"type": "str"},
-    **dict.fromkeys(("other_nodes", "names", "templates", "storages"), NAMES),
+    **dict.fromkeys(("other_nodes", "names", "macs", "templates", "storages"), NAMES),
 }
 
 

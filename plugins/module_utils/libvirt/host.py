@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ipaddress
+import os
 import platform
 import re
+import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,6 +29,7 @@ class Host:
     memory: int | None = None  # In bytes.
     qemu: int = 0  # Its version, like libvirt's; 0 if there is none.
     system: str = ""  # Unknown through a remote URI.
+    cpus: int | None = None
 
     @property
     def software(self) -> str:
@@ -44,9 +47,10 @@ def read_host(connection: Any, uri: str) -> Host:
     offered = capabilities.find(f"guest/arch[@name='{arch}']/domain[@type='kvm']") is not None
     capable = arch != "x86_64" or is_remote(uri) or bool(re.search(r"\b(vmx|svm)\b", _proc("cpuinfo")))
     guests = sorted({element.get("name", "") for element in capabilities.iterfind("guest/arch")})
-    memory, qemu = connection.getInfo()[1] * MIB, connection.getVersion() if arch in guests else 0
+    mebibytes, cpus = connection.getInfo()[1:3]
+    qemu = connection.getVersion() if arch in guests else 0
     system = "" if is_remote(uri) else f"{distro.name(pretty=True)}, Linux {platform.release()}"
-    return Host(arch, offered and capable, guests, connection.getLibVersion(), memory, qemu, system)
+    return Host(arch, offered and capable, guests, connection.getLibVersion(), mebibytes * MIB, qemu, system, cpus)
 
 
 def read_routes(uri: str) -> dict[str, str]:
@@ -66,6 +70,12 @@ def available_memory(connection: Any) -> int:
     """In bytes, counting the page cache as free."""
     kib = connection.getMemoryStats(-1)
     return int(kib["free"] + kib.get("buffers", 0) + kib.get("cached", 0)) * 1024
+
+
+def room_for(folder: str) -> list[int]:
+    """The size of the file system on which a folder is or would be made, and what is free of it."""
+    usage = shutil.disk_usage(next(path for path in (Path(folder), *Path(folder).parents) if os.path.exists(path)))
+    return [usage.total, usage.free]
 
 
 def _ipv4_routes() -> Iterator[tuple[ipaddress.IPv4Network, str]]:

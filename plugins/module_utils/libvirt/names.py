@@ -30,6 +30,11 @@ class VolumeName:
     def detail(self) -> str:
         return self.part.partition("-")[2]
 
+    @property
+    def disk(self) -> str | None:
+        """The name of the VM's disk that it is, if any."""
+        return {"root": "root", "disk": self.detail}.get(self.kind)
+
     @classmethod
     def parse(cls, name: str, owner: str) -> VolumeName | None:
         """The parts of the name, if it is one of `owner`'s."""

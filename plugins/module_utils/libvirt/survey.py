@@ -13,21 +13,22 @@ from ..errors import KilnError
 from .connection import connect, is_remote, libvirt
 from .domains import read_domain
 from .firewall import cut_off
-from .host import available_memory, read_host, read_routes
+from .host import available_memory, read_host, read_routes, room_for
 from .networks import read_networks
 from .pools import describe_pool
 from .storage import FILE_POOLS, files_of, list_volumes, refresh
 from .xml import Element, parse, read_mark
 
 
-def survey(uri: str, pools_to_refresh: Collection[str]) -> dict[str, Any]:
+def survey(uri: str, pools_to_refresh: Collection[str], folders: Collection[str] = ()) -> dict[str, Any]:
     """Never fails: a hypervisor that does not answer is an answer."""
     try:
         connection = connect(uri)
     except KilnError as error:
         return {"answered": False, "reason": str(error), "installed": _may_have_vms(uri)}
     try:
-        return {"answered": True, "has_pycdlib": bool(find_spec("pycdlib")), **_read(connection, uri, pools_to_refresh)}
+        found = _read(connection, uri, pools_to_refresh, folders)
+        return {"answered": True, "has_pycdlib": bool(find_spec("pycdlib")), **found}
     except libvirt.libvirtError as error:
         return {"answered": False, "reason": str(error), "installed": True}
 
@@ -40,7 +41,7 @@ def _may_have_vms(uri: str) -> bool:
     return hidden or os.path.isdir("/etc/libvirt/qemu") or os.path.isdir("/run/libvirt")
 
 
-def _read(connection: Any, uri: str, pools_to_refresh: Collection[str]) -> dict[str, Any]:
+def _read(connection: Any, uri: str, pools_to_refresh: Collection[str], folders: Collection[str]) -> dict[str, Any]:
     domains, definitions = [], {}
     for handle in connection.listAllDomains():
         try:
@@ -56,18 +57,22 @@ def _read(connection: Any, uri: str, pools_to_refresh: Collection[str]) -> dict[
         domains.append(
             {
                 "name": domain.name,
+                "uuid": roots[-1].findtext("uuid"),
+                "macs": sorted({mac.get("address", "") for root in roots for mac in root.iterfind("devices/*/mac")}),
                 "owner": mark.owner if mark else None,
                 "files": sorted(set().union(*map(files_of, roots))),
                 "definition": asdict(domain) if marked else None,
             }
         )
     pools, volumes = [], []
+    room = {} if is_remote(uri) else {folder: room_for(folder) for folder in folders}
     for handle in connection.listAllStoragePools():
         pools.append(pool := describe_pool(handle))
         if pool.active and pool.type in FILE_POOLS:
             if pool.name in pools_to_refresh:
                 refresh(handle)
             volumes += list_volumes(handle)
+            room[pool.path] = handle.info()[1::2]  # Its capacity, and what is available.
     networks = read_networks(connection, definitions).values()
     return {
         "host": asdict(read_host(connection, uri)),
@@ -75,6 +80,7 @@ def _read(connection: Any, uri: str, pools_to_refresh: Collection[str]) -> dict[
         "routes": read_routes(uri),
         "interfaces": None if is_remote(uri) else sorted(name for _, name in socket.if_nameindex()),
         "pools": [asdict(pool) for pool in pools],
+        "room": room,
         "inactive": [pool.name for pool in pools if pool.name in pools_to_refresh and not pool.active],
         "volumes": [vars(volume) for volume in volumes],
         "networks": [asdict(network) for network in networks],

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from ..changes import Change, Kind, creation, deletion
 from ..sizes import MIB, format_size
 from . import notes, properties, seeds
-from .disks import held_by_snapshots, refuse_blanks, strangers
+from .disks import held_by_snapshots, refuse_blanks, slots_by_name, strangers
 from .layout import Layout, lay_out
 from .names import Listing
 from .properties import DRIVE_KEY, Drive
@@ -96,7 +96,17 @@ def _removal(vm: Vm) -> list[Change]:
         )
     else:
         advice = _protection(vm)
-    return [Change("VM", "present", "absent", Kind.REFUSED, advice=advice) if advice else deletion("VM")]
+    if advice:
+        return [Change("VM", "present", "absent", Kind.REFUSED, advice=advice)]
+    named = {slot: name for name, slot in slots_by_name(vm).items()}
+    going = {slot: drive for slot, drive in vm.drives.items() if drive.belongs_to(vm.vmid) and not drive.is_cloudinit}
+    return [
+        deletion("VM"),
+        *(
+            deletion(f"disk {named.get(slot, slot)}", f"{format_size(drive.size)} at {drive.volume}")
+            for slot, drive in sorted(going.items())
+        ),
+    ]
 
 
 def _protection(vm: Vm) -> str:

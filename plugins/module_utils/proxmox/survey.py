@@ -35,9 +35,23 @@ def survey(directory: Directory, options: Mapping[str, Any]) -> dict[str, Any]:
         "scope": scope,
         "details": {host: details[index] for index, host in enumerate(hosts)},
         "vms": [asdict(vm) for vm in vms.values()],
+        "macs": _mac_holders(directory, read, scope, options["macs"]),
         "used_ids": sorted(directory.census.used_ids),
         "borrowed": _borrowed(directory, node, options["owner"], read, details[hosts.index(node)]),
     }
+
+
+def _mac_holders(directory: Directory, read: list[Vm], scope: list[str], wanted: list[str]) -> dict[str, list[int]]:
+    """Only a config shows a MAC, so the other VMs are read only for one that has not been found yet."""
+    if {mac.lower() for mac in wanted} - {mac for vm in read for mac in vm.macs}:
+        known, nodes = {vm.vmid for vm in read}, set(scope).intersection(directory.online)
+        others = (vm for vm in directory.vms.values() if vm.vmid not in known and vm.node in nodes and not vm.template)
+        read = [*read, *directory.read_surviving(others)]
+    holders: dict[str, list[int]] = {}
+    for vm in read:
+        for mac in vm.macs:
+            holders.setdefault(mac, []).append(vm.vmid)
+    return holders
 
 
 def _borrowed(

@@ -91,6 +91,13 @@ class Vm:
         return list(dict.fromkeys([*first, *sorted(disks)]))
 
     @property
+    def macs(self) -> set[str]:
+        """Those that it has now or will have, in lower case. A template's are not passed on."""
+        nics = (text for key, text in (*self.config.items(), *self.options.items()) if properties.family(key) == "net")
+        found = (properties.parse_nic(text).get("macaddr") for text in nics)
+        return set() if self.template else {mac.lower() for mac in found if mac}
+
+    @property
     def files(self) -> set[str]:
         """The ISOs and snippets that it needs in order to start."""
         snippets = properties.parse(self.options.get("cicustom", "")).values()

@@ -2,11 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from .provenance import Provenance
+
+
+class StoredDisk(NamedTuple):
+    storage: str
+    size: int  # As the guest sees it.
+
+
+class Room(NamedTuple):
+    total: int
+    free: int
+
+
+class MacHolder(NamedTuple):
+    id: str
+    label: str  # Its name and place.
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What a VM takes of its hypervisor. While it is stopped, that is only its disks."""
+
+    cpus: int = 0
+    memory: int = 0
+    disks: Mapping[str, StoredDisk] = field(default_factory=dict)  # Kiln's, by name.
 
 
 @dataclass(frozen=True)
@@ -20,6 +44,7 @@ class FoundVm:
     running: bool
     hypervisor: str
     detail: Any = field(default=None, repr=False)  # The back end's own.
+    footprint: Footprint = field(default_factory=Footprint)
 
 
 @dataclass(frozen=True)
@@ -32,3 +57,8 @@ class Survey:
     arch: str = "x86_64"  # Or aarch64.
     detail: Any = field(default=None, repr=False)  # The back end's own.
     software: str = ""  # What it runs, with versions, for a bug report.
+    cpus: int | None = None  # None where the hypervisor does not tell.
+    memory: int | None = None
+    room: Mapping[str, Room] = field(default_factory=dict)  # By pool or storage.
+    default_storage: str = ""
+    macs: Mapping[str, Sequence[MacHolder]] = field(default_factory=dict)  # Of anyone's VMs; at least all that matter.

@@ -18,8 +18,10 @@ from ..providers.backend import Batches, Intent, Order, Plan, Request
 from ..providers.registry import backends, distributions
 from .guards import check_distribution, check_orders, check_roster
 from .identity import mint_secrets, owner_of, refuse_if_secrets_are_lost
+from .macs import check_macs
 from .narrowing import check_members_exist, narrow
 from .orders import must_leave_first, order_for, resident
+from .preview import add_to_preview, describe_new_vms, home_of
 from .roster import adopt_record, locate, take_roster
 
 
@@ -38,6 +40,7 @@ class ClusterPlan:
     batches: dict[str, Batches] = field(default_factory=dict)  # By hypervisor.
     changes: dict[str, list[Change]] = field(default_factory=dict)  # By machine or hypervisor.
     effects: list[Aftermath] = field(default_factory=list)
+    orders: Sequence[Order] = ()
 
 
 def inspect_machines(run: Run) -> None:
@@ -70,11 +73,17 @@ def plan_machines(run: Run, intent: Intent, names: Collection[str], problems: Pr
         # What would stop the rebuild must show now, before the node is drained and leaves the cluster.
         _plan(deepcopy(run), Intent.REBUILD, chosen, problems)
         problems.raise_any()
+    removal = ClusterPlan()
     if intent is Intent.CONVERGE and (leaving := [m for m in chosen if m.leaving and must_leave_first(run, m)]):
         # Likewise what would stop a member's VM from being deleted.
-        _plan(deepcopy(run), Intent.DELETE, leaving, problems)
+        removal = _plan(deepcopy(run), Intent.DELETE, leaving, problems)
     plan = _plan(run, intent, chosen, problems)
     problems.raise_any()
+    describe_new_vms(run, plan.orders, plan.changes)
+    if run.check_mode:
+        # A member's VM is deleted in its turn, which a preview never takes.
+        plan.changes |= {o.name: removal.changes[o.name] for o in removal.orders if o.name in removal.changes}
+        add_to_preview(run, [*plan.orders, *removal.orders], plan.changes)
     return plan
 
 
@@ -90,6 +99,8 @@ def plan_destroy(run: Run, problems: Problems) -> ClusterPlan:
     plan.effects.clear()
     problems.raise_any()
     run.gone = not plan.batches and not run.unobserved
+    if run.check_mode:
+        add_to_preview(run, orders, plan.changes)
     return plan
 
 
@@ -134,17 +145,18 @@ def _plan(run: Run, intent: Intent, machines: Sequence[Machine], problems: Probl
         if order.intent in (Intent.CONVERGE, Intent.RESTART, Intent.REBUILD):
             _merge_changes(run.machines[order.name], order, plan)
     check_orders(run, orders, plan.changes, problems)
+    check_macs(run, orders, problems)
     return plan
 
 
 def _ask_backends(
     run: Run, owner: str, orders: Sequence[Order], problems: Problems, *, shared: bool = False, destroy: bool = False
 ) -> ClusterPlan:
-    result = ClusterPlan()
+    result = ClusterPlan(orders=orders)
     ledger: dict[str, Any] = {}
     for name in run.surveys:
         hypervisor = run.inventory.hypervisors[name]
-        own = [order for order in orders if _home(run, order) == name]
+        own = [order for order in orders if home_of(run, order) == name]
         if not own and not destroy and (run.limited or not shared):
             continue
         residents = [spec for m in run.machines.values() if m.hypervisor == name and (spec := resident(m))]
@@ -163,10 +175,6 @@ def _add(run: Run, result: ClusterPlan, hypervisor: str, plan: Plan) -> None:
     result.changes |= {name: changes for name, changes in {hypervisor: shared, **plan.changes}.items() if changes}
     waiting = [change for change in shared if change.kind is Kind.RESTART]
     run.notes += [note for note in (*plan.notes, *(f"{hypervisor}: {c}" for c in waiting)) if note not in run.notes]
-
-
-def _home(run: Run, order: Order) -> str | None:
-    return order.found.hypervisor if order.found else run.machines[order.name].hypervisor
 
 
 def _runs_after(order: Order) -> bool:

@@ -13,6 +13,7 @@ from ..model.stages import Stage
 from ..nodes.access import has_ssh
 from ..output import table
 from ..state.folder import OVERLAY, SSH_CONFIG
+from .preview import sum_up
 
 _COMMANDS_SHOWN = 10
 
@@ -25,6 +26,7 @@ def summarise(run: Run) -> str:
         table(rows) if machines else "",
         "\n".join([*_pending(machines), *run.notes]),
         "\n".join([*run.commands, *_ssh_commands(run, machines)]),
+        sum_up(run) if run.check_mode else "",
     ]
     return "\n\n".join(section for section in sections if section)
 

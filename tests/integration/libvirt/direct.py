@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
+from ansible_collections.kiln.cluster.plugins.module_utils.changes import as_diff
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.plugin_utils.engine.call import find_module
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.libvirt.backend import BACKEND
@@ -11,6 +12,7 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.model.run import Run
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.identity import load_secrets, owner_of
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.planner import plan_destroy, plan_machines
 from ansible_collections.kiln.cluster.plugins.plugin_utils.providers.backend import Intent
+from ansible_collections.kiln.cluster.plugins.plugin_utils.reporting.summary import summarise
 
 from tests.unit.core.support import resolved
 
@@ -45,6 +47,14 @@ class Planned:
         """The kind of each change, by field."""
         return {change.field: change.kind.value for change in self.changes.get(name, ())}
 
+    def diff(self, name, side):
+        return as_diff(name, self.changes[name])[side].splitlines()
+
+    @property
+    def ending(self):
+        """The summary from its counts on, with single spaces."""
+        return [" ".join(line.split()) for line in summarise(self.run).partition("Plan: ")[2].splitlines() if line]
+
     @property
     def notes(self):
         return "\n".join(self.run.notes)
@@ -62,7 +72,7 @@ class Cluster:
         small = {"vm_memory": "128M", "vm_cpus": 1, "vm_disk": "1G", "libvirt_shutdown_timeout": 5}
         self.vars = {"libvirt_uri": hypervisor.uri, "vm_image": str(image), "vm_state": "stopped", **small, **variables}
 
-    def plan(self, intent="converge", *names, confirm="", **extra):
+    def plan(self, intent="converge", *names, confirm="", check=False, **extra):
         inventory, problems = resolved({self.group: self.nodes}, self.vars | extra, self.folder)
         problems.raise_any()
         operation = "destroy" if intent == "destroy" else "site"
@@ -71,7 +81,7 @@ class Cluster:
             operation,
             frozenset(self.nodes),
             False,
-            False,
+            check,
             self.folder,
             confirm,
             load_secrets(inventory.cluster),

@@ -22,12 +22,12 @@ class Cluster:
         self.vars = {"vm_network": None, "libvirt_networks": None, "vm_boot_timeout": 0, **variables}
         self.vars.setdefault("vm_image", {"volume": IMAGE})
 
-    def plan(self, **extra):
+    def plan(self, *, check=False, **extra):
         groups = {"libvirt_hosts": {}, "proxmox_hosts": {"pve1": self.pve.host_vars()}, "vms": self.nodes}
         inventory, problems = resolved(groups, self.vars | extra, self.folder)
         problems.raise_any()
         run = Run(
-            inventory, "site", frozenset(self.nodes), False, False, self.folder, "", load_secrets(inventory.cluster)
+            inventory, "site", frozenset(self.nodes), False, check, self.folder, "", load_secrets(inventory.cluster)
         )
         pve1, owner = inventory.hypervisors["pve1"], owner_of(run)
         options = BACKEND.survey_batches(inventory, owner, pve1)["survey"]

@@ -16,12 +16,12 @@ from ...model.survey import Survey
 from ...providers.backend import Arguments, Backend, Batches, Plan, Request, Results, Route
 from ...providers.table import Phase, Step
 from .fitting import check_networks, fit_node
-from .host_plan import HostPlan, pool_of
+from .host_plan import HostPlan
 from .host_setup import install_arguments, needs_epel, package_names, service_arguments
 from .images import STAGED
 from .observed import Observed, read_survey
 from .steps import LibvirtStep
-from .variables import VARIABLES
+from .variables import VARIABLES, folder_of, pool_of
 
 _ROOT_STEPS = (LibvirtStep.FACTS, LibvirtStep.REPOSITORIES, LibvirtStep.PACKAGES, LibvirtStep.SERVICES)
 _UNBOUNDED_MEMORY = 2**60
@@ -59,7 +59,8 @@ class Libvirt(Backend):
     def survey_batches(self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec) -> Batches:
         disks = (disk for node in inventory.nodes.values() for disk in (node.root_disk, *node.extra_disks))
         pools = {pool_of(inventory, hypervisor), *(disk.storage for disk in disks if disk.storage)}
-        survey = {"uri": hypervisor.settings["libvirt_uri"], "refresh": sorted(pools)}
+        folder = folder_of(inventory, hypervisor)
+        survey = {"uri": hypervisor.settings["libvirt_uri"], "refresh": sorted(pools), "folders": [folder]}
         batches: Batches = {LibvirtStep.SURVEY: survey, LibvirtStep.SURVEY_AGAIN: survey}
         if owner:
             batches[LibvirtStep.START_POOLS] = {"uri": survey["uri"], "owner": owner}
@@ -102,9 +103,11 @@ class Libvirt(Backend):
     ) -> Survey:
         result = results.get(LibvirtStep.SURVEY_AGAIN) or results[LibvirtStep.SURVEY]
         if result["answered"]:
-            return read_survey(result, inventory.cluster.name, owner, hypervisor.name)
+            return read_survey(result, inventory, owner, hypervisor)
         if not result["installed"] and _manages(hypervisor) and LibvirtStep.SURVEY_AGAIN not in results:
-            return Survey(free_memory=_UNBOUNDED_MEMORY, detail=Observed())  # A run that may not install it.
+            # A run that may not install it.
+            pool = pool_of(inventory, hypervisor)
+            return Survey(free_memory=_UNBOUNDED_MEMORY, detail=Observed(), default_storage=pool)
         raise KilnError(result["reason"])
 
     def plan(self, request: Request, problems: Problems) -> Plan:

@@ -14,27 +14,23 @@ from ....module_utils.errors import KilnError
 from ....module_utils.images.source import printable
 from ....module_utils.libvirt.firewall import CUT_OFF
 from ....module_utils.libvirt.network_xml import NetworkSpec, compare_network
-from ....module_utils.libvirt.pools import compare_pool, default_path
+from ....module_utils.libvirt.pools import compare_pool
 from ....module_utils.libvirt.storage import FILE_POOLS
 from ....module_utils.serialise import without_none
 from ....module_utils.sizes import GIB
 from ...inventory.problems import Problems, suggest
-from ...inventory.specs import HypervisorSpec, Inventory, NodeSpec, nic_variable
+from ...inventory.specs import HypervisorSpec, NodeSpec, nic_variable
 from ...providers.backend import Batches, Intent, Plan, Request
 from ...providers.table import Phase
 from .images import Images
 from .leftovers import Leftovers
 from .observed import Observed
 from .steps import LibvirtStep
-from .variables import networks_of
+from .variables import folder_of, networks_of, pool_of
 from .vm_plan import VmPlan, Workload
 
 _HOST_VLANS_SINCE = 11_000_000
 _EMULATED = "it will be emulated, which is slow; for KVM, enable virtualisation and let QEMU's user open /dev/kvm"
-
-
-def pool_of(inventory: Inventory, hypervisor: HypervisorSpec) -> str:
-    return str(hypervisor.settings["libvirt_pool"] or inventory.cluster.name)
 
 
 class HostPlan:
@@ -51,7 +47,7 @@ class HostPlan:
             for name, p in self._observed.pools.items()
             if p.type in FILE_POOLS and (p.active or name == pool)
         }
-        paths.setdefault(pool, (self._settings["libvirt_pool_path"] or default_path(pool)).rstrip("/"))
+        paths.setdefault(pool, folder_of(request.inventory, request.hypervisor))
         self._work = Workload(
             request.owner, self._observed, pool, paths, Images(self._observed, pool, request.owner), problems
         )

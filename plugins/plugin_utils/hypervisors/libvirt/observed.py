@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from ....module_utils.libvirt.domain_plan import Domain
 from ....module_utils.libvirt.host import Host
@@ -14,10 +14,14 @@ from ....module_utils.libvirt.names import VolumeName
 from ....module_utils.libvirt.network_xml import Network
 from ....module_utils.libvirt.pools import Pool
 from ....module_utils.libvirt.storage import Volume
-from ....module_utils.libvirt.xml import parse, read_mark
-from ...inventory.specs import Role
+from ....module_utils.libvirt.xml import Element, parse, read_mark
+from ....module_utils.sizes import KIB
+from ...inventory.specs import HypervisorSpec, Inventory, Role
 from ...model.provenance import Provenance
-from ...model.survey import FoundVm, Survey
+from ...model.survey import Footprint, FoundVm, MacHolder, Room, StoredDisk, Survey
+from .variables import folder_of, pool_of
+
+T = TypeVar("T")
 
 # A host that libvirt is not yet installed on, as check mode sees it.
 _UNKNOWN_HOST = Host("x86_64", kvm=True, guests=["x86_64", "aarch64"], version=2**31)
@@ -53,7 +57,9 @@ class Observed:
         return grouped
 
 
-def read_survey(result: Mapping[str, Any], cluster: str, owner: str | None, hypervisor: str) -> Survey:
+def read_survey(
+    result: Mapping[str, Any], inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec
+) -> Survey:
     observed = Observed(
         host=Host(**result["host"]),
         routes=result["routes"],
@@ -64,25 +70,47 @@ def read_survey(result: Mapping[str, Any], cluster: str, owner: str | None, hype
         volumes={volume["path"]: Volume(**volume) for volume in result["volumes"]},
         files={domain["name"]: domain["files"] for domain in result["domains"]},
     )
-    vms = []
+    vms, volumes = [], observed.volumes_of(owner or "")
     for domain in (Domain(**domain["definition"]) for domain in result["domains"] if domain["definition"]):
-        mark = read_mark(parse(domain.config), owner)
-        if mark and mark.details.get("cluster") == cluster and mark.details.get("role") in list(Role):
-            provenance = Provenance.from_details(mark.details)
+        mark = read_mark(config := parse(domain.config), owner)
+        if mark and mark.details.get("cluster") == inventory.cluster.name and mark.details.get("role") in list(Role):
+            provenance, running = Provenance.from_details(mark.details), bool(domain.live)
+            footprint = _footprint(config, volumes.get(domain.name, {}), running=running)
             vms.append(
-                FoundVm(domain.name, mark.subject, mark.owner, provenance, bool(domain.live), hypervisor, domain)
+                FoundVm(domain.name, mark.subject, mark.owner, provenance, running, hypervisor.name, domain, footprint)
             )
     whole = {vm.name for vm in vms if vm.owner == owner}
     remnants = {
-        vm_name: max((int(name.detail) for name in volumes if name.kind == "root"), default=0)
-        for vm_name, volumes in observed.volumes_of(owner or "").items()
+        vm_name: max((int(name.detail) for name in parts if name.kind == "root"), default=0)
+        for vm_name, parts in volumes.items()
         if vm_name not in whole
     }
-    return Survey(tuple(vms), remnants, result["free_memory"], observed.host.arch, observed, observed.host.software)
+    holders = ((MacHolder(vm["uuid"], f"{vm['name']} on {hypervisor.name}"), vm["macs"]) for vm in result["domains"])
+    pool, host = pool_of(inventory, hypervisor), observed.host
+    folders = {pool: folder_of(inventory, hypervisor), **{name: each.path for name, each in observed.pools.items()}}
+    return Survey(
+        vms=tuple(vms),
+        remnants=remnants,
+        free_memory=result["free_memory"],
+        arch=host.arch,
+        detail=observed,
+        software=host.software,
+        cpus=host.cpus,
+        memory=host.memory,
+        room={name: Room(*result["room"][path]) for name, path in folders.items() if path in result["room"]},
+        default_storage=pool,
+        macs=_grouped((mac, holder) for holder, macs in holders for mac in macs),
+    )
 
 
-def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    grouped: dict[str, list[str]] = {}
+def _footprint(config: Element, volumes: Mapping[VolumeName, Volume], *, running: bool) -> Footprint:
+    disks = {name.disk: StoredDisk(volume.pool, volume.capacity) for name, volume in volumes.items() if name.disk}
+    cpus, memory = int(config.findtext("vcpu", "1")), int(config.findtext("memory", "0")) * KIB
+    return Footprint(cpus, memory, disks) if running else Footprint(disks=disks)
+
+
+def _grouped(pairs: Iterable[tuple[str, T]]) -> dict[str, list[T]]:
+    grouped: dict[str, list[T]] = {}
     for key, value in pairs:
         grouped.setdefault(key, []).append(value)
     return grouped

@@ -6,8 +6,9 @@ from typing import Any
 
 from ....module_utils.libvirt.connection import DEFAULT_URI
 from ....module_utils.libvirt.network_xml import NetworkSpec, check_dhcp_range
+from ....module_utils.libvirt.pools import default_path
 from ...inventory import values
-from ...inventory.specs import HypervisorSpec
+from ...inventory.specs import HypervisorSpec, Inventory
 from ...inventory.values import Origin, boolean, choice, map_of, matching, options
 from ...inventory.variable import Scope, Variable
 
@@ -51,6 +52,15 @@ VARIABLES = (
              "down before it is powered off.", 120),
 )
 # fmt: on
+
+
+def pool_of(inventory: Inventory, hypervisor: HypervisorSpec) -> str:
+    return str(hypervisor.settings["libvirt_pool"] or inventory.cluster.name)
+
+
+def folder_of(inventory: Inventory, hypervisor: HypervisorSpec) -> str:
+    """Where the pool would be made."""
+    return str(hypervisor.settings["libvirt_pool_path"] or default_path(pool_of(inventory, hypervisor))).rstrip("/")
 
 
 def networks_of(hypervisor: HypervisorSpec) -> dict[str, NetworkSpec]:

@@ -274,7 +274,11 @@ class VmPlan:
             self._work.notes.append(f"{volume.path} is kept: it is used by {', '.join(users)}")
         else:
             self._work.discard(volume)
-            self._changes.append(deletion(f"volume {name.part}"))
+            self._changes.append(deletion(f"disk {name.disk}" if name.disk else "seed", _described(name, volume)))
+
+
+def _described(name: VolumeName, volume: Volume) -> str:
+    return f"{format_size(volume.capacity)} at {volume.path}" if name.disk else volume.path
 
 
 def _shared_fields(spec: NodeSpec | DiskSpec | NicSpec | DeviceSpec, target: type[Any]) -> dict[str, Any]:

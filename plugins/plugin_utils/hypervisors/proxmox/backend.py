@@ -58,7 +58,8 @@ class ProxmoxBackend(Backend):
         return Route(on_controller=False, become=True) if step is ProxmoxStep.SNIPPET_VMS else Route()
 
     def survey_batches(self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec) -> Batches:
-        images = [node.image for node in inventory.nodes.values()]
+        nodes = inventory.nodes.values()
+        images = [node.image for node in nodes]
         volumes = [volume for image in images for volume in (image.volume, image.iso, image.url) if volume]
         storages = {match[1] for volume in volumes if (match := re.match(r"([\w.-]+):\w+/", volume))}
         survey = {
@@ -67,7 +68,8 @@ class ProxmoxBackend(Backend):
             "other_nodes": [node_name(other) for other in _siblings(inventory, hypervisor)],
             "tag": owner_tag(inventory.cluster.name),
             "owner": owner,
-            "names": [node.vm_name for node in inventory.nodes.values()],
+            "names": [node.vm_name for node in nodes],
+            "macs": [nic.mac for node in nodes if node.state != "absent" for nic in node.nics if nic.mac],
             "templates": sorted({image.template for image in images if image.template}),
             "storages": sorted({hypervisor.settings["proxmox_file_storage"], *storages}),
         }
@@ -76,7 +78,7 @@ class ProxmoxBackend(Backend):
     def read_survey(
         self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, results: Results
     ) -> Survey:
-        from .view import View
+        from .view import View, footprint_of
 
         view = View(node_name(hypervisor), results[ProxmoxStep.SURVEY])
         if not any("VM.Audit" in privileges for privileges in view.result["permissions"].values()):
@@ -91,9 +93,20 @@ class ProxmoxBackend(Backend):
                 vm.refuse_newer_mark(owner)
             if vm.mark and vm.node in view.result["scope"] and vm.mark.details.get("cluster") == inventory.cluster.name:
                 provenance = Provenance.from_details(vm.mark.details)
-                found.append(FoundVm(vm.name, str(vm.vmid), vm.mark.owner, provenance, vm.running, hypervisor.name, vm))
-        software = f"Proxmox VE {view.result['version']}"
-        return Survey(vms=tuple(found), free_memory=view.free_memory, detail=view, software=software)
+                identity = (vm.name, str(vm.vmid), vm.mark.owner, provenance)
+                found.append(FoundVm(*identity, vm.running, hypervisor.name, vm, footprint_of(vm)))
+        node = view.result["nodes"][view.node]
+        return Survey(
+            vms=tuple(found),
+            free_memory=view.free_memory,
+            detail=view,
+            software=f"Proxmox VE {view.result['version']}",
+            cpus=node.get("maxcpu"),
+            memory=node.get("maxmem"),
+            room=view.room,
+            default_storage=hypervisor.settings["proxmox_storage"],
+            macs=view.macs,
+        )
 
     def plan(self, request: Request, problems: Problems) -> Plan:
         from .planning import Planner

@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from ....module_utils.proxmox import properties
 from ....module_utils.proxmox.census import Census
+from ....module_utils.proxmox.disks import slots_by_name
 from ....module_utils.proxmox.interfaces import Network
 from ....module_utils.proxmox.names import Listing
 from ....module_utils.proxmox.vm import Vm
+from ....module_utils.sizes import MIB
+from ...model.survey import Footprint, MacHolder, Room, StoredDisk
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,19 @@ class View:
         return int(entry.get("maxmem", 0) - entry.get("mem", 0))
 
     @property
+    def room(self) -> dict[str, Room]:
+        storages = self.storages(self.node).items()
+        return {name: Room(each["total"], each.get("avail", 0)) for name, each in storages if each.get("total")}
+
+    @property
+    def macs(self) -> dict[str, list[MacHolder]]:
+        vms = self.census.vms
+        return {
+            mac: [MacHolder(str(n), f"{vms[n].name} ({n}) on {vms[n].node}") for n in vmids]
+            for mac, vmids in self.result["macs"].items()
+        }
+
+    @property
     def network(self) -> Network:
         return Network(**self.result["details"][self.node]["network"])
 
@@ -76,3 +93,10 @@ class View:
             if path in granted:
                 return {privilege for privilege, propagates in granted[path].items() if propagates}
         return set()
+
+
+def footprint_of(vm: Vm) -> Footprint:
+    drives = {name: vm.drives[slot] for name, slot in slots_by_name(vm).items()}
+    disks = {name: StoredDisk(drive.storage, drive.size) for name, drive in drives.items()}
+    cpus, memory = properties.cpus(vm.options), properties.memory(vm.options) * MIB
+    return Footprint(cpus, memory, disks) if vm.running else Footprint(disks=disks)

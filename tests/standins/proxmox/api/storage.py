@@ -40,7 +40,8 @@ def definitions(call):
 
 @route("GET", "/nodes/{node}/storage")
 def statuses(call):
-    return [{**_entry(each), "active": 1, "enabled": 1, "avail": 1 << 40} for each in _visible(call, call.node)]
+    status = {"active": 1, "enabled": 1, "total": 2 << 40, "avail": 1 << 40}
+    return [{**_entry(each), **status} for each in _visible(call, call.node)]
 
 
 def _storage(call, *any_privilege):
