@@ -44,6 +44,13 @@ VARIABLES = (
         "The backup that `restore` reads.",
         default_doc="the newest in the state folder",
     ),
+    Variable(
+        "cluster_render_dir",
+        Scope.CLUSTER,
+        values.path,
+        "The folder into which [`render`](previewing.md#rendering) writes, outside the inventory's own.",
+        default_doc="`rendered/NAME` in the current folder",
+    ),
     Variable("cluster_status_file", Scope.CLUSTER, values.path, "A file to which `status` also writes JSON."),
     Variable(
         "node_hooks",

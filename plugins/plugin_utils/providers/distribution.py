@@ -40,3 +40,7 @@ class Distribution:
     def seed(self, run: Run, machine: Machine, spec: NodeSpec, meta: Mapping[str, str]) -> dict[str, str]:
         """The NoCloud files of a member, if `first_boot` is set. `meta` is the core's meta-data for it."""
         return {}
+
+    def render(self, run: Run, machine: Machine, spec: NodeSpec, problems: Problems) -> dict[str, str]:
+        """A new member's configs by file name, for people to review. The run has no survey, and stand-in secrets."""
+        return {}

@@ -22,7 +22,8 @@ from .checks import check_addresses, check_cluster, check_uniqueness
 from .connection import login_arguments, node_connection, written_connection
 from .nodes import build_node
 from .reader import HostReader, defaults
-from .spelling import likely_meant
+from .spelling import check_spelling
+from .unused import check_unused
 
 MAX_NODES = 5000
 
@@ -95,6 +96,8 @@ class _Resolver:
             if not self._reader(hypervisor.name).broken:
                 backends()[hypervisor.kind].check(inventory, hypervisor, self._problems)
         check_uniqueness(nodes.values(), self._problems)
+        if not self._problems.errors:
+            check_unused(inventory, {host: self._reader(host).layers for host in (*roles, *kinds)}, self._problems)
         if needs_nodes and cluster.distribution != "none":
             if not any(node.role is Role.CONTROL_PLANE for node in inventory.members):
                 advice = "add a host to this group, or set cluster_distribution: none. To remove a cluster, run destroy"
@@ -143,10 +146,7 @@ class _Resolver:
     def _check_spelling(self, hosts: Sequence[str], others: Sequence[str]) -> None:
         known = frozenset(variable.name for variable in all_variables())
         for host in hosts:
-            for name, keys in self._reader(host).layers.items():
-                if name not in others and (likely := likely_meant(name, known)):
-                    advice = f"did you mean {likely}? If it is your own, list it in cluster_other_variables"
-                    self._problems.add(host, keys[0], f"Kiln has no such variable; {advice}")
+            check_spelling(host, self._reader(host).layers, known, others, self._problems)
 
     def _agreed(self, hosts: Sequence[str], variables: Sequence[Variable]) -> dict[str, Any]:
         """Cluster-wide settings: some hosts may leave one out, but those that set it must agree."""

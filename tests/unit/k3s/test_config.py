@@ -134,6 +134,7 @@ def test_the_record_holds_no_secret_and_a_default_written_out_is_no_change(tmp_p
         ({"k3s_token": "abcdef.0123456789abcdef"}, "another kind of token"),
         ({"k3s_registries": {"mirror": {}}}, "did you mean mirrors?"),
         ({"k3s_manifests": {"app": {"name": "app"}}}, "k3s_manifests.app: is not a manifest"),
+        ({"k3s_manifests": {"app": "day: 2024-13-45"}}, "k3s_manifests.app: is not valid YAML"),
         ({"k3s_images": [__file__]}, "k3s would ignore test_config.py"),
         (
             {"servers": 3, "hosts": {"server-3": {"k3s_config": {"disable": "traefik,servicelb"}}}},

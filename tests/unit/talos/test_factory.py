@@ -27,6 +27,12 @@ def test_a_schematic_is_registered_or_the_factory_named(factory):
         Factory(f"{factory.url}/elsewhere").register(schematic)
 
 
+def test_a_url_that_cannot_be_split_is_refused():
+    assert node(talos_factory_url="http://[::1]:8080/talos").settings["talos_factory_url"]
+    with pytest.raises(KilnError, match="is not a URL"):
+        node(talos_factory_url="http://[")
+
+
 def test_a_misspelt_extension_is_named_before_anything_is_built(make_run, factory):
     run, problems = make_run(spec := node(talos_extensions=["iscsi-tool", "i915-ucode"])), Problems()
     DISTRIBUTION.prepare(run, problems)

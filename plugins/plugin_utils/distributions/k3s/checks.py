@@ -52,7 +52,7 @@ def _check_manifests(server: NodeSpec, problems: Problems) -> None:
     for document in (document for layers in server.settings["k3s_manifests"].values() for document in layers):
         try:
             objects = [loaded for loaded in yaml.safe_load_all(document.text) if loaded is not None]
-        except yaml.YAMLError:
+        except (yaml.YAMLError, ValueError):  # The second, for a date that is none.
             problems.add(server.name, document.source, "is not valid YAML; check its indentation and quotes")
             continue
         if not all(isinstance(found, dict) and found.keys() >= {"apiVersion", "kind"} for found in objects):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from ....module_utils.errors import KilnError
 from ...inventory.problems import Problems
-from ...inventory.specs import Inventory
+from ...inventory.specs import Inventory, NodeSpec
+from ...model.machine import Machine
 from ...model.run import Run
 from ...providers.distribution import Distribution
 from .variables import VARIABLES
@@ -39,6 +40,11 @@ class K3s(Distribution):
                     releases.fetch_release(run, spec, releases.founding_version(run), machine.arch)
         except KilnError as error:
             problems.add(run.cluster.name, identity.VERSION, str(error))
+
+    def render(self, run: Run, machine: Machine, spec: NodeSpec, problems: Problems) -> dict[str, str]:
+        from .files import rendered_files
+
+        return rendered_files(run, machine, spec)
 
 
 def _check_names_in_use(run: Run, problems: Problems) -> None:

@@ -43,6 +43,13 @@ def wanted_files(
     return files
 
 
+def rendered_files(run: Run, machine: Machine, spec: NodeSpec) -> dict[str, str]:
+    """Those that follow from the inventory alone, by their names in a flat folder."""
+    files = wanted_files(run, machine, spec, "k3s")
+    del files[layout.NODE_PASSWORD], files[Paths.of(run, machine).unit]
+    return {f"k3s-{Path(path).name.removeprefix(layout.OURS)}": text for path, text in files.items()}
+
+
 def wanted_config(run: Run, machine: Machine, spec: NodeSpec) -> Config:
     return node_config(run.inventory, spec, machine.hostname, (machine.built or spec).nics)
 

@@ -49,5 +49,10 @@ class Talos(Distribution):
 
         return seed(run, machine, spec, meta)
 
+    def render(self, run: Run, machine: Machine, spec: NodeSpec, problems: Problems) -> dict[str, str]:
+        from .provisioning import render
+
+        return render(run, spec, problems)
+
 
 DISTRIBUTION = Talos()

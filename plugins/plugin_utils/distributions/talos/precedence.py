@@ -109,9 +109,14 @@ def _links(documents: dict[str, Json], patches: Patches, spec: NodeSpec) -> None
         if _leaves_dhcp(spec, nic.name, [link for link in said if [each.name for each in link.nics] == [nic.name]]):
             unwanted.append(f"DHCPv4Config {name}")
         link = documents[f"{'VLANConfig' if nic.guest_vlan else 'LinkConfig'} {name}"]
-        guessed = {ipv6 for ipv6 in families if not _is_written(spec, nic.name, "gateway6" if ipv6 else "gateway")}
+        ours = {"gateway": nic.gateway, "gateway6": nic.gateway6}
+        guessed = [
+            via
+            for option, via in ours.items()
+            if via and (":" in via) in families and not _is_written(spec, nic.name, option)
+        ]
         if "routes" in link and not patches.deletes(f"{title(link)}.routes"):
-            link["routes"] = [r for r in link["routes"] if "destination" in r or (":" in r["gateway"]) not in guessed]
+            link["routes"] = [r for r in link["routes"] if "destination" in r or r["gateway"] not in guessed]
     for name in unwanted:
         if not patches.deletes(name):
             documents.pop(name, None)

@@ -82,6 +82,16 @@ def seed(run: Run, machine: Machine, spec: NodeSpec, meta: Mapping[str, str]) ->
     }
 
 
+def render(run: Run, spec: NodeSpec, problems: Problems) -> dict[str, str]:
+    config, schematic = validated(Blueprint(run), spec, problems), schematic_of(spec)
+    files = {
+        "talos-config.yaml": config and config.text,
+        "talos-schematic.yaml": schematic.text,
+        "network-config": installs(spec) and dump_yaml(seed_network(spec.nics)),
+    }
+    return {name: text for name, text in files.items() if isinstance(text, str)}
+
+
 def validated(blueprint: Blueprint, spec: NodeSpec, problems: Problems) -> MachineConfig | None:
     try:
         config = blueprint.config(spec)

@@ -7,7 +7,9 @@ from ...inventory.variable import Scope, Variable
 from .schematic import EXTENSIONS, KERNEL_ARGS, SCHEMATIC, parse_kernel_args, parse_schematic
 from .versions import DEFAULT_TALOS, KUBERNETES, TALOS
 
-_url = values.matching(r"https?://[^\s/]+(/\S*)?", "a URL; start it with https://")
+_url = values.matching(
+    r"https?://([^\s/\[\]]+@)?([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?(/\S*)?", "a URL; start it with https://"
+)
 _extension = values.matching(
     r"([a-z0-9][a-z0-9._-]*/)?[a-z0-9][a-z0-9._-]*",
     "an extension; name it as the Image Factory does, such as siderolabs/iscsi-tools",
