@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
@@ -67,6 +69,9 @@ def _of_part(part: Part, parts: Sequence[Part]) -> Iterator[Doubt]:
         yield Doubt(
             f"cloud-init ignores `{key}` in {source}; {f'did you mean {likely[0]}?' if likely else 'remove it'}"
         )
+    for key, count in Counter(re.findall(r"(?m)^([\w-]+):", part.text) if part.kind == CONFIG else ()).items():
+        if count > 1 and key in config:
+            yield Doubt(f"{source} has `{key}` {count} times, and only the last counts; join them")
     how = str([config[key] for key in MERGE_KEYS if key in config] or "append")
     if part.kind == CONFIG and "append" not in how and sum(other.kind == CONFIG for other in parts) > 1:
         yield Doubt(f"merge_how in {source} is not used: maps merge, lists append, and the later value wins; remove it")

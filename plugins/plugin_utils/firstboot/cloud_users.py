@@ -33,7 +33,8 @@ def accounts(theirs: Config, templated: Config, login: Login, *, unseen: bool) -
     is_default = _is_the_default_user(whole, login.user)
     if is_default and (unseen or _default_user(whole) or any(key in whole for key in _FOR_THE_DEFAULT_USER)):
         keys["user"] = deepcopy(entry)  # Without a copy, YAML would write an alias.
-    if login.user in expiring_users(whole, login.user):
+    # SSH refuses a user whose password has expired. An unseen part may have `password`.
+    if login.user in expiring_users(whole, login.user) or (unseen and is_default and "chpasswd" not in whole):
         keys["chpasswd"] = {**as_map(theirs.get("chpasswd")), "expire": False}
     return keys
 

@@ -75,8 +75,7 @@ def _preferences(theirs: dict[str, Any]) -> dict[str, Any]:
     # Left alone, every node reboots after an update, at about the same time. update.conf beats this setting.
     reboots = _file("/etc/systemd/system/locksmithd.service.d/00-kiln.conf", 0o644, _NO_REBOOTS)
     # Its image for QEMU gives a shell on every console, and VNC is open to all the users of the host.
-    mentioned = (word for words in theirs.get("kernelArguments", {}).values() for word in words or ())
-    decided = any(str(word).startswith(_AUTOLOGIN) for word in mentioned)
+    decided = _AUTOLOGIN in str(theirs.get("kernelArguments"))
     return {
         "storage": {"files": [reboots]},
         **({} if decided else {"kernelArguments": {"shouldNotExist": [_AUTOLOGIN]}}),

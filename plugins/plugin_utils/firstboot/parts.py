@@ -99,7 +99,8 @@ def _opened(part: Part) -> Iterator[Part]:
         content = content.encode() if isinstance(content, str) else content
         if not isinstance(content, bytes):
             raise KilnError(f"{part.source} is no cloud-config archive; write a list whose entries have `content: |`")
-        kind = str(entry.get("type") or _sniff(content) or CONFIG).lower()
+        # Without a type it counts as cloud-config, which text without any key cannot be.
+        kind = str(entry.get("type") or _sniff(content) or (CONFIG if b":" in content else "text/plain")).lower()
         if not re.fullmatch(r"[\w.+-]+/[\w.+-]+", kind):
             raise KilnError(f"entry {number} of {part.source} has no MIME type as its `type`; write one like {SCRIPT}")
         filename = str(entry.get("filename") or "").strip() or None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cache
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_interface, ip_network
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,12 @@ def family_of(address: str) -> int:
     return 6 if ":" in address else 4
 
 
+@cache
+def _network_of(address: str) -> IPv4Network | IPv6Network:
+    """Parsing is slow, and each address is asked for many times."""
+    return ip_interface(address).network
+
+
 @dataclass(frozen=True)
 class Route:
     to: str  # A network with its prefix.
@@ -110,11 +117,11 @@ class NicSpec:
         return (self.ip if family == 4 else self.ip6) in ("dhcp", "auto")
 
     def networks(self, family: int) -> list[IPv4Network | IPv6Network]:
-        return [ip_interface(address).network for address in self.all_static if family_of(address) == family]
+        return [_network_of(address) for address in self.all_static if family_of(address) == family]
 
     def with_prefixes(self, *known: str) -> NicSpec:
         """Give each bare extra address the prefix of the NIC's network, or of the `known` one, that holds it."""
-        networks = [ip_interface(address).network for address in (*self.all_static, *known) if "/" in address]
+        networks = [_network_of(address) for address in (*self.all_static, *known) if "/" in address]
 
         def complete(address: str) -> str:
             holders = (network for network in networks if "/" not in address and ip_address(address) in network)

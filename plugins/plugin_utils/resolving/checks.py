@@ -42,14 +42,7 @@ def check_uniqueness(nodes: Iterable[NodeSpec], problems: Problems) -> None:
 
 def check_cluster(inventory: Inventory, problems: Problems) -> None:
     servers = [node for node in inventory.members if node.role is Role.CONTROL_PLANE]
-    if len(servers) % 2 == 0 and servers:
-        advice = (
-            f"{len(servers)} control-plane nodes survive no more failures than {len(servers) - 1}; use an odd number"
-        )
-        problems.warn(name_some(node.name for node in servers), "control_plane", advice)
-    for node in servers:
-        if node.address is None:
-            problems.warn(node.name, "vm_ip", "etcd breaks if DHCP changes a control-plane address; set a static one")
+    _check_etcd(servers, problems)
     for node in inventory.members:
         if node.first_boot == "none":
             problems.add(node.name, "vm_first_boot", "Kiln must log in to the nodes of a cluster; move it to `vms`")
@@ -59,6 +52,17 @@ def check_cluster(inventory: Inventory, problems: Problems) -> None:
             problems.add(node.name, "vm_hostname", "Kubernetes labels a node with its name; use at most 63 characters")
     if inventory.cluster.vip:
         _check_vip(inventory.cluster.vip, inventory, servers, problems)
+
+
+def _check_etcd(servers: list[NodeSpec], problems: Problems) -> None:
+    if len(servers) % 2 == 0 and servers:
+        advice = (
+            f"{len(servers)} control-plane nodes survive no more failures than {len(servers) - 1}; use an odd number"
+        )
+        problems.warn(name_some(node.name for node in servers), "control_plane", advice)
+    for node in servers:
+        if node.address is None:
+            problems.warn(node.name, "vm_ip", "etcd breaks if DHCP changes a control-plane address; set a static one")
 
 
 def _left_to_the_guest(nic: NicSpec) -> list[str]:

@@ -103,6 +103,13 @@ def test_the_login_survives_a_part_that_replaces(read, tmp_path, form):
     assert (sorted(made["users"]), made["config"]["hostname"]) == (["ann", "kiln"], "web")
 
 
+def test_an_included_password_reaches_the_login_and_does_not_expire(read, tmp_path):
+    (tmp_path / "included").write_text("#cloud-config\npassword: secret\n")
+    made = read(f"#include\nfile://{tmp_path}/included\n")
+    assert (made["default"], made["config"]["password"]) == ("kiln", "secret")
+    assert made["config"]["chpasswd"] == {"expire": False}
+
+
 def test_a_merge_how_that_cloud_init_cannot_read_costs_no_login(read):
     assert read({"merge_how": "append", "runcmd": ["one"]})["config"]["runcmd"] == ["one"]
 
@@ -166,6 +173,7 @@ def test_the_login_as_the_default_user_passes_the_schema(tmp_path):
     ("user_data", "advice"),
     [
         ({"run_cmd": []}, "did you mean runcmd?"),
+        ("runcmd: [a]\nruncmd: [b]", "only the last counts"),
         ({"hostname": "other"}, "set vm_hostname instead"),
         (TEMPLATE + "hostname: {{ v1.distro }}", "set vm_hostname instead"),
         ({"preserve_hostname": True}, "never takes its name"),
@@ -178,6 +186,7 @@ def test_the_login_as_the_default_user_passes_the_schema(tmp_path):
         ({"write_files": [{"path": "/etc/hostname"}]}, "which cloud-init writes"),
         ([{"runcmd": ["a"]}, {"merge_how": "list(replace)+dict()"}], "merge_how in vm_user_data[1] is not used"),
         ("#cloud-config-archive\n- {type: text/own, content: mine}", "ignores entry 1 of vm_user_data"),
+        ("#cloud-config-archive\n- echo no first line", "start it with #cloud-config or #!"),
         (TEMPLATE + "users: [{name: kiln, ssh_authorized_keys: [a]}]", "put them in vm_ssh_keys"),
     ],
 )
