@@ -170,6 +170,10 @@ class NicSpec:
         """The static addresses without their prefixes."""
         return tuple(ip.partition("/")[0] for ip in self.static)
 
+    @property
+    def extra_addresses(self) -> tuple[str, ...]:
+        return tuple(ip.partition("/")[0] for ip in self.extra_ips)
+
 
 @dataclass(frozen=True)
 class DeviceSpec:

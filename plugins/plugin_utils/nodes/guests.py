@@ -41,7 +41,8 @@ def learn(run: Run, guests: Mapping[str, Arguments]) -> None:
     for machine in run.machines.values():
         if (guest := guests.get(machine.vm_name)) and machine.built:
             seen = map(ip_address, guest.get("addresses", {}).get(machine.built.lifeline.mac, ()))
-            usable = sorted((ip for ip in seen if not ip.is_link_local), key=lambda ip: ip.version)
+            extras = machine.built.lifeline.extra_addresses
+            usable = sorted((ip for ip in seen if not ip.is_link_local), key=lambda ip: (str(ip) in extras, ip.version))
             if usable and (machine.address is None or machine.name in doubts_of(run).names):
                 machine.address = str(usable[0])
             machine.console = guest.get("console") or machine.console

@@ -52,11 +52,11 @@ def _check_addresses_in_use(run: Run, orders: Sequence[Order], problems: Problem
         for machine in run.machines.values()
         if machine.found
         for nic in machine.found.provenance.built.nics
-        for address in nic.addresses
+        for address in (*nic.addresses, *nic.extra_addresses)
     }
     for order in orders:
         if order.spec and (order.found is None or order.intent is Intent.REBUILD):
-            for address in (address for nic in order.spec.nics for address in nic.addresses):
+            for address in (address for nic in order.spec.nics for address in (*nic.addresses, *nic.extra_addresses)):
                 if holders.get(address, order.name) != order.name:
                     advice = "choose another, or first delete or replace that VM"
                     problems.add(order.name, "vm_ip", f"the VM of {holders[address]} still has {address}; {advice}")

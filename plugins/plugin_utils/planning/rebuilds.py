@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ...module_utils.changes import Change, Kind
 from ..firstboot.seed import SSH_FIRST_BOOTS, user_inputs
-from ..inventory.specs import FIRST_NIC, NicSpec, NodeSpec
+from ..inventory.specs import NicSpec, NodeSpec, nic_variable
 from ..model.provenance import Built
 from ..state.secrets import Secrets
 
@@ -40,8 +40,12 @@ def built_from(node: NodeSpec, secrets: Secrets) -> Built:
     )
 
 
-def rebuild_changes(built: Built, wanted: Built) -> list[Change]:
+def rebuild_changes(built: Built, wanted: Built, node: NodeSpec) -> list[Change]:
     """Each is named after the variable that changed."""
+
+    def variable(nic: NicSpec, key: str) -> str:
+        return nic_variable(node, nic, key.removeprefix("guest_"))
+
     pairs = [
         ("vm_first_boot", built.first_boot, wanted.first_boot),
         ("vm_secure_boot", str(built.secure_boot).lower(), str(wanted.secure_boot).lower()),
@@ -56,13 +60,13 @@ def rebuild_changes(built: Built, wanted: Built) -> list[Change]:
     before = {nic.name: nic for nic in built.nics}
     for nic in wanted.nics:
         if nic.name in before:
-            pairs += [(_variable(nic, key), _show(before[nic.name], key), _show(nic, key)) for key in _fixed(built)]
+            pairs += [(variable(nic, key), _show(before[nic.name], key), _show(nic, key)) for key in _fixed(built)]
         elif _is_seeded(built):
-            pairs += [(_variable(nic, key), "none", _show(nic, key)) for key in ("ip", "ip6", "extra_ips")]
+            pairs += [(variable(nic, key), "none", _show(nic, key)) for key in ("ip", "ip6", "extra_ips")]
     if _is_seeded(built):
         pairs.append(("vm_hostname", built.hostname, wanted.hostname))
         if (lifeline := built.lifeline).name not in {nic.name for nic in wanted.nics}:
-            pairs += [(_variable(lifeline, key), _show(lifeline, key), "none") for key in ("ip", "ip6")]
+            pairs += [(variable(lifeline, key), _show(lifeline, key), "none") for key in ("ip", "ip6")]
     return [Change(field, old, new, Kind.REBUILD) for field, old, new in pairs if old != new]
 
 
@@ -104,11 +108,6 @@ def _is_seeded(built: Built) -> bool:
 
 def _fixed(built: Built) -> tuple[str, ...]:
     return _ADDRESSING if _is_seeded(built) else ("mac",)
-
-
-def _variable(nic: NicSpec, key: str) -> str:
-    option = key.removeprefix("guest_")
-    return f"vm_{option}" if nic.name == FIRST_NIC else f"vm_nics.{nic.name}.{option}"
 
 
 def _show(nic: NicSpec, key: str) -> str:

@@ -80,7 +80,7 @@ def _node(run: Run, node: NodeSpec, found: FoundVm | None, home: str | None, pro
         machine.built = wanted
         return machine
     machine.built = rewired(found.provenance.built, machine.spec)
-    machine.changes = rebuild_changes(found.provenance.built, wanted)
+    machine.changes = rebuild_changes(found.provenance.built, wanted, machine.spec)
     if run.record.founded and found.provenance.role not in (node.role, Role.VM):
         advice = "remove the node with vm_state: absent in its old group, then add it to the new one"
         machine.changes.append(

@@ -26,6 +26,9 @@ class Distribution:
     def check(self, inventory: Inventory, problems: Problems) -> None:
         """Report the mistakes that show in the inventory alone."""
 
+    def has_etcd(self, inventory: Inventory) -> bool:
+        return True
+
     def mint(self, inventory: Inventory) -> dict[str, Any]:
         """Its section of a new secrets file. Whatever `Secrets.derive` can give needs no section."""
         return {}

@@ -40,9 +40,10 @@ def check_uniqueness(nodes: Iterable[NodeSpec], problems: Problems) -> None:
             problems.add(host, variable, f"{value} is also used by {claims[0][0]}; give each its own")
 
 
-def check_cluster(inventory: Inventory, problems: Problems) -> None:
+def check_cluster(inventory: Inventory, problems: Problems, *, has_etcd: bool) -> None:
     servers = [node for node in inventory.members if node.role is Role.CONTROL_PLANE]
-    _check_etcd(servers, problems)
+    if has_etcd:
+        _check_etcd(servers, problems)
     for node in inventory.members:
         if node.first_boot == "none":
             problems.add(node.name, "vm_first_boot", "Kiln must log in to the nodes of a cluster; move it to `vms`")

@@ -102,7 +102,7 @@ class _Resolver:
             if not any(node.role is Role.CONTROL_PLANE for node in inventory.members):
                 advice = "add a host to this group, or set cluster_distribution: none. To remove a cluster, run destroy"
                 self._problems.add("all", "control_plane", f"the cluster has no control plane; {advice}")
-            check_cluster(inventory, self._problems)
+            check_cluster(inventory, self._problems, has_etcd=distribution.has_etcd(inventory))
             distribution.check(inventory, self._problems)
         return inventory
 

@@ -139,8 +139,7 @@ def test_butanes_local_files_are_found_and_count_as_input(tmp_path, monkeypatch,
     assert config["kernelArguments"]["shouldExist"] == [f"--strict --files-dir {tmp_path / folder}"]
     before = built_from(node(**variables), SECRETS)
     (tmp_path / folder / "tree/motd").write_text("two")
-    assert [change.field for change in rebuild_changes(before, built_from(node(**variables), SECRETS))] == [
-        "vm_ignition"
-    ]
+    edited = node(**variables)
+    assert [change.field for change in rebuild_changes(before, built_from(edited, SECRETS), edited)] == ["vm_ignition"]
     (tmp_path / folder / "tree").rename(tmp_path / "gone")
     assert "butane/tree, which does not exist" in mistake(**variables)

@@ -277,6 +277,15 @@ def test_a_busy_network_takes_at_once_only_the_reservations_that_dhcp_needs(runn
     assert reserved() == [5, 13, 200]
 
 
+def test_an_extra_address_goes_to_no_other_guest(cluster):
+    cluster.nodes["web"]["vm_extra_ips"] = ["192.168.150.200"]
+    cluster.converge()
+    assert "<host mac='02:00:c0:a8:96:c8' ip='192.168.150.200'/>" in cluster.hypervisor.virsh("net-dumpxml", "lab")
+    cluster.nodes = {"db": {"vm_ip": "192.168.150.200"}}
+    with pytest.raises(KilnError, match=r"the VM of web still has 192\.168\.150\.200"):
+        cluster.plan()
+
+
 @pytest.mark.parametrize("newest", [0, 1])
 def test_of_two_leases_of_one_mac_the_newest_comes_first(running, newest):
     mac = running.xml("web").find("devices/interface/mac").get("address")

@@ -127,6 +127,7 @@ def test_tags_select_the_stages(project):
 
 
 def test_a_declined_step_on_the_controller_fails_the_run(project):
+    project.run("site", "--tags", "mine")  # It only writes the inventory.
     assert "Kiln has not looked at the nodes yet" in step_through(project, "site", ": Plan")
     assert "results was skipped" in step_through(project, "site", "Take in the results")
     assert "of the role reach was skipped" in step_through(project, "site", "Log in to")

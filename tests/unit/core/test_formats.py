@@ -44,7 +44,7 @@ def test_a_marked_vm_needs_no_rebuild():
     built = Provenance.from_details(mark.details).built
     spec = with_macs(node(vm_ip="192.168.150.5", vm_user_data="# A comment\nruncmd: [date]"), None, SECRETS)
     assert mark.claims(OWNER, "uuid")
-    assert rebuild_changes(built, built_from(spec, SECRETS)) == []
+    assert rebuild_changes(built, built_from(spec, SECRETS), spec) == []
     assert Provenance.from_details(mark.details).to_details() == mark.details
 
 

@@ -138,6 +138,12 @@ def test_a_fragile_control_plane_gets_warnings():
     assert any(warning.startswith("a: vm_ip: etcd breaks") for warning in problems.warnings)
 
 
+def test_an_external_datastore_needs_no_odd_number():
+    variables = {"cluster_distribution": "k3s", "k3s_config": {"datastore-endpoint": "postgres://db/k3s"}}
+    _, problems = resolved({"control_plane": {"a": {}, "b": {}}}, variables)
+    assert (problems.errors, problems.warnings) == ([], [])
+
+
 @pytest.mark.parametrize(("vip", "advice"), [("192.168.150.5", "this node's address"), ("10.0.0.1", "is outside")])
 def test_the_vip_is_a_free_address_of_the_control_planes_network(vip, advice):
     variables = {"cluster_distribution": "k3s", "cluster_vip": vip}

@@ -64,7 +64,8 @@ def built(**variables):
 
 
 def changes(before, after):
-    return [str(change) for change in rebuild_changes(built(**before), built_from(spec(**before | after), SECRETS))]
+    edited = spec(**before | after)
+    return [str(change) for change in rebuild_changes(built(**before), built_from(edited, SECRETS), edited)]
 
 
 def test_what_the_first_release_built_needs_no_rebuild_and_no_new_mark(tmp_path):
@@ -74,7 +75,7 @@ def test_what_the_first_release_built_needs_no_rebuild_and_no_new_mark(tmp_path)
     marks = run(*python, cwd=tmp_path, input=json.dumps(RELEASED)).splitlines()
     for variables, mark in zip(RELEASED, map(json.loads, marks), strict=True):
         found = Provenance.from_details(mark)
-        assert rebuild_changes(found.built, built_from(spec(**variables), SECRETS)) == [], variables
+        assert rebuild_changes(found.built, built_from(spec(**variables), SECRETS), spec(**variables)) == [], variables
         assert found.to_details() == mark
 
 

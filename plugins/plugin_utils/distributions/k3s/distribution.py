@@ -22,6 +22,11 @@ class K3s(Distribution):
 
         check(inventory, problems)
 
+    def has_etcd(self, inventory: Inventory) -> bool:
+        from .config import has_etcd
+
+        return has_etcd(inventory)
+
     def prepare(self, run: Run, problems: Problems) -> None:
         if run.operation not in ("site", "replace") or all(node.state != "running" for node in run.inventory.members):
             return

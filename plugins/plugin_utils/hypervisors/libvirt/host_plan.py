@@ -190,10 +190,12 @@ class HostPlan:
             if nic.network == network.name
             for address in nic.addresses
         }
-        vip = request.inventory.cluster.vip
-        if vip and ip_address(vip) in ip_network(network.cidr):
-            # Reserved for a MAC that nothing has, so that DHCP never gives it out.
-            hosts[vip] = {"ip": vip, "mac": (b"\x02\x00" + ip_address(vip).packed).hex(":")}
+        nics = (nic for _, nics in guests.values() for nic in nics if nic.network == network.name)
+        for address in (request.inventory.cluster.vip, *(address for nic in nics for address in nic.extra_addresses)):
+            if address and ip_address(address) in ip_network(network.cidr):
+                # Reserved for a MAC that nothing has, so that DHCP never gives it out.
+                mac = (b"\x02\x00" + ip_address(address).packed).hex(":")
+                hosts[address] = {"ip": address, "mac": mac, "static": True}
         return list(hosts.values())
 
     def _plan_images(self) -> None:
