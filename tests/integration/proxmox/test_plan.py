@@ -39,6 +39,20 @@ def test_every_option_that_would_fail_is_named_with_its_variable(cluster):
         assert said in str(refusal.value)
 
 
+def test_an_option_may_name_only_an_iso_that_exists(cluster):
+    options = {"ide0": "nfs:iso/tools.iso,media=cdrom"}
+    with pytest.raises(KilnError, match=r"web: proxmox_options: there is no nfs:iso/tools\.iso on pve1"):
+        cluster.plan(proxmox_options=options)
+    cluster.pve.add_file("nfs:iso/tools.iso", b"tools")
+    cluster.converge(proxmox_options=options)
+
+
+def test_an_option_may_not_silence_the_agent_that_tells_the_address(cluster):
+    cluster.nodes["web"] = {"vm_boot_timeout": 60}
+    with pytest.raises(KilnError, match="web: proxmox_options: the option agent is off"):
+        cluster.plan(proxmox_options={"agent": False})
+
+
 def test_an_option_without_effect_or_that_hides_a_variable_is_warned_of(cluster):
     warnings = cluster.plan(proxmox_options={"ciuser": "me", "memory": 4096, "balloon": 0}).warnings.splitlines()
     assert [line.split(": ")[2][:41] for line in warnings] == [

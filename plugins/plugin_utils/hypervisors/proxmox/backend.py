@@ -61,7 +61,9 @@ class ProxmoxBackend(Backend):
         nodes = inventory.nodes.values()
         images = [node.image for node in nodes]
         volumes = [volume for image in images for volume in (image.volume, image.iso, image.url) if volume]
-        storages = {match[1] for volume in volumes if (match := re.match(r"([\w.-]+):\w+/", volume))}
+        for settings in (hypervisor.settings, *(node.settings for node in nodes)):
+            volumes += settings["proxmox_options"].values()
+        storages = {match[1] for volume in volumes if (match := re.match(r"(?:file=)?([\w.-]+):\w+/", volume))}
         survey = {
             **connection(hypervisor),
             "node": node_name(hypervisor),

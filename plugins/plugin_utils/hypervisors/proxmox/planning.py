@@ -82,7 +82,7 @@ class Planner:
         changes = changes_of(wanted, vm, Files(self._view.files(node), self._borrowed.__contains__))
         self._plan.changes[order.name] = changes
         if order.spec and order.spec.address is None and order.spec.boot_timeout:
-            self._preflight.check_agent(wanted, vm)
+            self._preflight.check_agent(order.name, wanted, vm)
         if any(change.acts for change in changes):
             self._preflight.check_vm(order.name, wanted, vm, new_root=new_root)
             needs_connection = wanted.seed and wanted.seed.delivery == "snippets"

@@ -73,7 +73,12 @@ class Preflight:
             self.hypervisor, "proxmox_file_storage", node, image.storage, image.content, FILE_PRIVILEGES
         )
 
-    def check_agent(self, wanted: Wanted, vm: Vm | None) -> None:
+    def check_agent(self, host: str, wanted: Wanted, vm: Vm | None) -> None:
+        """For a VM whose address only its guest agent can tell."""
+        agent = properties.parse((wanted.options or {}).get("agent", "1"), "enabled")
+        if not properties.is_on(agent.get("enabled", "")):
+            advice = "Proxmox learns a DHCP address only from the guest agent; enable it, or set vm_ip"
+            self.problems.add(host, "proxmox_options", f"the option agent is off, but {advice}")
         path, pool = (f"/vms/{vm.vmid}", vm.pool) if vm else (f"/vms/{wanted.vmid or 'new'}", wanted.pool)
         self.need(path, ["VM.Monitor" if self.view.version < (9,) else "VM.GuestAgent.Audit"], pool)
 
@@ -214,8 +219,10 @@ class Preflight:
         elif family in _MAPPINGS and (mapping := fields.get("dirid" if family == "virtiofs" else "mapping")):
             self.need(f"/mapping/{_MAPPINGS[family]}/{mapping}", ["Mapping.Use"])
         elif properties.DRIVE_KEY.fullmatch(key) and ":" in (drive := properties.Drive.parse(text)).volume:
-            content = "iso" if _is_file(drive.volume) else "images"
-            self._check_storage(host, "proxmox_options", node, drive.storage, content, ())
+            is_iso = ":iso/" in drive.volume
+            self._check_storage(host, "proxmox_options", node, drive.storage, "iso" if is_iso else "images", ())
+            if is_iso and drive.storage in self.view.storages(node) and drive.volume not in self.view.files(node):
+                self.problems.add(host, "proxmox_options", f"there is no {drive.volume} on {node}; upload it")
 
 
 def _is_file(volume: str) -> bool:
