@@ -28,4 +28,4 @@ def without_none(value: Any) -> Any:
     """Without the options that are None, at any depth. Ansible would check them against their types and choices."""
     if isinstance(value, Mapping):
         return {key: without_none(item) for key, item in value.items() if item is not None}
-    return [without_none(item) for item in value] if isinstance(value, list) else value
+    return [without_none(item) for item in value] if isinstance(value, (list, tuple)) else value

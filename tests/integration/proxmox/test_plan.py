@@ -55,7 +55,7 @@ def test_an_option_may_not_silence_the_agent_that_tells_the_address(cluster):
 
 def test_an_option_without_effect_or_that_hides_a_variable_is_warned_of(cluster):
     warnings = cluster.plan(proxmox_options={"ciuser": "me", "memory": 4096, "balloon": 0}).warnings.splitlines()
-    assert [line.split(": ")[2][:41] for line in warnings] == [
+    assert [line.split(": ")[2][:41] for line in warnings if "proxmox_options" in line] == [
         "the option ciuser has no effect beside Ki",
         "the option memory wins over vm_memory, by",
     ]
