@@ -105,6 +105,13 @@ def test_the_users_iso_installs_its_own_schematic(make_run):
     assert OWN in blueprint.config(node(vm_image={"iso": "https://files.test/talos.iso"}), booted=OWN).installer
 
 
+@pytest.mark.parametrize("given", [{"talos_schematic": OWN}, {"vm_image": {"iso": "https://files.test/talos.iso"}}])
+@pytest.mark.parametrize("agent", [True, False])
+def test_of_a_schematic_that_kiln_cannot_read_the_user_says_whether_it_has_the_agent(make_run, given, agent):
+    run = make_run(spec := node(vm_guest_agent=agent, **given))
+    assert DISTRIBUTION.shape(run, run.machines["cp-1"], spec).guest_agent is agent
+
+
 def test_an_id_that_the_factory_lacks_is_named(make_run):
     problems = Problems()
     DISTRIBUTION.prepare(make_run(node(talos_schematic=OWN)), problems)

@@ -14,7 +14,7 @@ from ...model.machine import Machine
 from ...model.run import Run
 from ...nodes.waiting import for_each
 from . import bundle
-from .blueprint import FOUNDER, Blueprint, as_built, founder_of, installs, schematic_of
+from .blueprint import FOUNDER, Blueprint, as_built, described_schematic, founder_of, installs, schematic_of
 from .factory import DISK_IMAGE, GUEST_AGENT, INSTALLER_ISO
 from .images import factory_image, order_images
 from .installation import expect_installs, has_lookalike_disk
@@ -64,7 +64,9 @@ def prepare(run: Run, problems: Problems) -> None:
 
 def shape(run: Run, machine: Machine, spec: NodeSpec) -> NodeSpec:
     # The extension waits for the agent's port, and a hypervisor that has the port waits for the extension.
-    if (schematic := schematic_of(spec)).text:  # Of a mere id, only vm_guest_agent can tell.
+    schematic = schematic_of(spec)
+    is_unseen = spec.image.iso and not described_schematic(spec)  # The node installs whatever that ISO holds.
+    if schematic.text and not is_unseen:  # Of that, and of a mere id, only vm_guest_agent can tell.
         spec = replace(spec, guest_agent=GUEST_AGENT in schematic.extensions)
     if spec.secure_boot:  # No vendor's key signs Talos, which enrols its own where the firmware has none.
         spec = replace(spec, vendor_keys=False)
