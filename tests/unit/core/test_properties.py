@@ -5,10 +5,12 @@ import socket
 from dataclasses import dataclass, field
 
 import pytest
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
-from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.api import Api
+from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.api import CONNECTION_OPTIONS, Api
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.directory import Directory
 from ansible_collections.kiln.cluster.plugins.module_utils.proxmox.survey import survey
+from ansible_collections.kiln.cluster.plugins.modules.proxmox_info import OPTIONS
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos import bundle
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.libvirt.observed import Observed
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.proxmox.view import View
@@ -51,10 +53,8 @@ def attempt(tmp_path_factory):
     folder = tmp_path_factory.mktemp("properties")
     with Proxmox(tmp_path_factory.mktemp("pve")) as pve:
         access = {"api_url": pve.url, "api_token": str(pve.token), "ca_file": str(pve.ca_file)}
-        unset = {"fingerprint": None, "validate_certs": True, "task_timeout": 5, "tag": "kiln-lab", "owner": None}
-        options = (
-            access | unset | {"node": "pve1", "other_nodes": [], "names": [], "templates": [], "storages": ["local"]}
-        )
+        wanted = access | {"node": "pve1", "tag": "kiln-lab", "storages": ["local"]}
+        options = ArgumentSpecValidator(CONNECTION_OPTIONS | OPTIONS).validate(wanted).validated_parameters
         details = {"libvirt": Observed(), "proxmox": View("pve1", survey(Directory(Api(options)), options))}
 
     def attempt(kind, distribution, changes):
@@ -154,7 +154,7 @@ def changes(draw, distribution):
 @pytest.mark.parametrize(
     ("distribution", "examples"),
     [
-        ("none", 50),
+        pytest.param("none", 200, marks=pytest.mark.slow),
         ("k3s", 100),
         pytest.param("talos", 100, marks=pytest.mark.slow),
         pytest.param("k3s", 1000, marks=pytest.mark.slow),
