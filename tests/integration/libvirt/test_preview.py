@@ -7,7 +7,10 @@ import pytest
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.plugin_utils.model.record import Record
 
+from tests.lab.released import released
+
 from .direct import call
+from .projects import local_project
 
 MAC = "52:54:00:aa:bb:cc"
 ROOM = r"of [\d.]+[GT] \([\d.]+[MGT] free now\) in lab"
@@ -64,3 +67,13 @@ def test_a_vm_without_first_boot_data_gets_no_seed(cluster):
     cluster.converge(vm_first_boot="none", vm_boot_timeout=0)
     assert [disk.get("device") for disk in cluster.xml("web").iterfind("devices/disk")] == ["disk"]
     assert cluster.volumes("*seed*") == []
+
+
+@pytest.mark.slow
+def test_vms_of_the_first_release_ask_for_nothing(tmp_path, fresh_hypervisor, idle_image):
+    disks = {"data": {"size": "1G", "bus": "scsi"}}
+    running = {"vm_state": "running", "vm_boot_timeout": 0}
+    project = local_project(tmp_path, fresh_hypervisor, idle_image, vm_extra_disks=disks, **running)
+    with released(project):
+        project.run("site")
+    assert "0 to change, 0 to restart, 0 to rebuild, 0 to delete.\n" in project.run("site", "--check").output
