@@ -13,7 +13,6 @@ description:
 author: The Kiln maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - kiln.cluster.attributes.action
-options: {}
 options:
   after:
     description: The roles that were due before it. A step of theirs that has no result fails the run.

@@ -102,11 +102,10 @@ def compare_network(
             restart |= running[field] != value
     saved, needed = _entries(config), _entries(wanted)
     present = saved if live is None else _entries(live)
-    if found.running_users:
-        # libvirt reloads its firewall for each reservation. Many that no guest asks for await the next start.
-        spare = {key: entry for key, entry in _spare_reservations(spec).items() if key in needed and key not in present}
-        few = len(spare.keys() - saved.keys()) <= _FEW
-        present |= {key: entry for key, entry in spare.items() if key in saved or not few}
+    # libvirt reloads its firewall for each reservation. Many that no guest asks for await a busy network's next start.
+    spare = {key: entry for key, entry in _spare_reservations(spec).items() if key in needed and key not in present}
+    too_many = found.running_users and len(spare.keys() - saved.keys()) > _FEW
+    present = present | {key: entry for key, entry in spare.items() if key in saved or too_many}
     changes += [Change(f"{label} {key[0]}", key[1], "absent") for key in {**saved, **present} if key not in needed]
     changes += [creation(f"{label} {key[0]}", key[1]) for key in needed if key not in present or key not in saved]
     changes += [] if found.live else [Change(label, "inactive", "active")]

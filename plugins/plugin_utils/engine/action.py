@@ -17,6 +17,7 @@ from ...module_utils.errors import KilnError
 from ..model.run import Run
 from ..output import plain, say
 from ..planning.identity import load_secrets
+from ..planning.preview import Preview
 from ..providers.registry import backends, distributions
 from ..reporting.failure import Failure
 from ..reporting.sensitive import masker_for
@@ -80,6 +81,8 @@ class RunAction(ActionBase):
                 self._enter(run)
                 outcome = self.perform(run, options)
                 run.results.append(step)
+                live = (name for name, listed in outcome.changes.items() if any(c.kind is Kind.LIVE for c in listed))
+                run.part(Preview).changing |= set(live) & run.machines.keys()
             finally:
                 self.store.save(run)
                 Agenda.of(run).save(self.store)

@@ -13,6 +13,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ...module_utils.frame import Module
+from ..output import plain
 
 _PREFIX = "kiln.cluster."
 
@@ -21,7 +22,7 @@ class ModuleCaller(ActionBase):
     def call_module(self, module: str, arguments: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         if module.startswith(_PREFIX) and self._is_this_process(task_vars):
             return find_module(module).call(
-                arguments, check_mode=bool(self._task.check_mode), diff=bool(self._task.diff)
+                plain(arguments), check_mode=bool(self._task.check_mode), diff=bool(self._task.diff)
             )
         return dict(self._execute_module(module, dict(arguments), task_vars=task_vars))
 

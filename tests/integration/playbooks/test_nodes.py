@@ -58,6 +58,7 @@ def test_the_check_mode_keyword_keeps_reach_from_changing_logins(cluster):
     roles = ["kiln.cluster.machines", {"role": "kiln.cluster.reach", "check_mode": True}]
     mine = cluster.write("mine.yml", [{"hosts": "localhost", "gather_facts": False, "roles": roles}])
     assert "password: as before" in cluster.run(mine, vm_password_hash="$6$salt$hash").text
+    assert "2 to change" in cluster.run("site", "--check", vm_password_hash="$6$salt$hash").text
     assert "$6$salt" not in cluster.guests["agent-1"].run("getent shadow kiln")
 
 
