@@ -31,5 +31,6 @@ build_ignore:
   - constraints.txt
   - extensions
   - pyproject.toml
+  - rendered
   - scripts
   - tests

@@ -41,9 +41,9 @@ class ActionModule(RunAction):
         if intent == "verify_destroy":
             verify_destroy(run)
             return Outcome()
-        if run.operation == "status":
+        if run.only_looks:
             raise KilnError(
-                f"a run opened for status only looks; run the role preflight again before the intent {intent}"
+                f"a run opened for {run.operation} only looks; run the role preflight again before the intent {intent}"
             )
         if intent == "destroy":
             check_consent(run, intent)

@@ -29,7 +29,7 @@ class ActionModule(RunAction):
             run, files_for("before_kubernetes", awaited if wait else ()), self.place.value("ansible_play_hosts_all")
         )
         # First too where a node boots, so that its user can log in while Kiln waits.
-        keeps_files = run.operation != "status"
+        keeps_files = not run.only_looks
         changed = write_access_files(run, for_user=keeps_files and any(machine.fresh for machine in scope))
         logins = list(filter(has_ssh, awaited))
         changes = reach(run, logins, wait=wait and not run.check_mode, apply=wait and run.may_change)

@@ -34,7 +34,7 @@ class ActionModule(RunAction):
             replacement.end_if_finished(run)
         if destroyed:
             say("\n".join([f"Cluster {run.cluster.name} is gone.", *run.notes]))
-        elif run.operation != "status":
+        elif not run.only_looks:
             say(f"\n{summarise(run)}\n")
         if failed:
             raise KilnError("\n".join(failed))

@@ -52,7 +52,9 @@ class Place:
 
     def open(self, store: RunStore, operation: str) -> Run:
         problems = Problems()
-        inventory = resolve(self._source(problems), problems, needs_nodes=operation != "destroy")
+        inventory = resolve(
+            self._source(problems), problems, needs_nodes=operation != "destroy", needs_access=operation != "render"
+        )
         for warning in problems.warnings:
             warn(warning)
         if problems.errors:

@@ -9,9 +9,11 @@ import ipaddress
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from ...module_utils.errors import KilnError
 from ...module_utils.sizes import MIB, format_size, parse_size, round_up
@@ -103,6 +105,21 @@ hostname = matching(
 identifier = matching(
     r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}", "a usable name; use up to 63 letters, digits, '-', '_' or '.'"
 )
+
+
+def location(value: Any, origin: Origin) -> str:
+    """A host, with or without a URL's other parts."""
+    word = text(value, origin)
+    try:
+        with suppress(ValueError):
+            ipaddress.ip_address(word)
+            return word
+        parts = urlsplit(word if "://" in word else f"//{word}")
+        if parts.hostname and parts.port != 0:
+            return word
+    except ValueError:
+        pass
+    raise KilnError("has no valid host or port; write it like https://example.org:6443")
 
 
 def address(value: Any, origin: Origin) -> str:

@@ -41,6 +41,8 @@ def _image(value: Any, origin: Origin) -> ImageSpec:
     if len(sources) != 1:
         raise KilnError(f"give exactly one of {', '.join(_IMAGE_SOURCES)}")
     source, written = sources[0], given[sources[0]]
+    for url in filter(is_url, (written, given.get("checksum", ""))):
+        values.location(url, origin)
     # An ISO such as local:iso/talos.iso is already on the hypervisor.
     if source in ("url", "iso") and not is_url(written) and not is_volume_id(written):
         if "://" in written.removeprefix("file://"):
@@ -182,7 +184,7 @@ CLUSTER_VARIABLES = (
     Variable("cluster_secrets", CLUSTER, _secrets, "The content of the state folder's `secrets.yml`, from Ansible "
              "Vault. It alone lets a colleague or CI run the cluster."),
     Variable("cluster_vip", CLUSTER, values.address, "An address that floats between the control-plane nodes."),
-    Variable("cluster_endpoint", CLUSTER, text, "The Kubernetes API's address, such as your own load balancer.",
+    Variable("cluster_endpoint", CLUSTER, values.location, "The Kubernetes API's address, such as your own load balancer.",
              default_doc="the VIP, else a server"),
     Variable("cluster_api_names", CLUSTER, list_of(_api_name), "More names for the API's certificate.", []),
     Variable("cluster_schedule_on_control_plane", CLUSTER, boolean, "Whether workloads run on the control plane.",

@@ -59,8 +59,12 @@ class Run:
         return self.inventory.cluster
 
     @property
+    def only_looks(self) -> bool:
+        return self.operation in ("status", "render")
+
+    @property
     def may_change(self) -> bool:
-        return not self.check_mode and self.operation != "status"
+        return not (self.check_mode or self.only_looks)
 
     @property
     def state(self) -> StateFolder:

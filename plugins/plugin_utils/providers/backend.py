@@ -94,6 +94,9 @@ class Backend(ABC):
     def check(self, inventory: Inventory, hypervisor: HypervisorSpec, problems: Problems) -> None:  # noqa: B027
         """Report the mistakes in the hypervisor's own variables."""
 
+    def check_access(self, hypervisor: HypervisorSpec, problems: Problems) -> None:  # noqa: B027
+        """Report what Kiln lacks to talk to it."""
+
     @abstractmethod
     def fit(self, node: NodeSpec, hypervisor: HypervisorSpec, problems: Problems) -> NodeSpec:
         """Report why the node cannot live on this hypervisor, and fill in what the hypervisor decides."""

@@ -51,9 +51,9 @@ def all_variables() -> tuple[Variable, ...]:
     )
 
 
-def resolve(source: Source, problems: Problems, *, needs_nodes: bool = True) -> Inventory:
+def resolve(source: Source, problems: Problems, *, needs_nodes: bool = True, needs_access: bool = True) -> Inventory:
     """The specs, which can be trusted only if `problems` has no errors afterwards."""
-    return _Resolver(source, problems).resolve(needs_nodes)
+    return _Resolver(source, problems).resolve(needs_nodes, needs_access)
 
 
 def fit(node: NodeSpec, hypervisor: HypervisorSpec, problems: Problems) -> NodeSpec:
@@ -75,7 +75,7 @@ class _Resolver:
         self._problems = problems
         self._readers: dict[str, HostReader] = {}
 
-    def resolve(self, needs_nodes: bool) -> Inventory:
+    def resolve(self, needs_nodes: bool, needs_access: bool) -> Inventory:
         kinds = {host: kind for kind in backends() for host in self._source.groups.get(f"{kind}_hosts", ())}
         roles = self._roles()
         self._check_groups(kinds, roles)
@@ -94,6 +94,8 @@ class _Resolver:
         inventory = Inventory(cluster, hypervisors, nodes)
         for hypervisor in hypervisors.values():
             if not self._reader(hypervisor.name).broken:
+                if needs_access:
+                    backends()[hypervisor.kind].check_access(hypervisor, self._problems)
                 backends()[hypervisor.kind].check(inventory, hypervisor, self._problems)
         check_uniqueness(nodes.values(), self._problems)
         if not self._problems.errors:

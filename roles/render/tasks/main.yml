@@ -1,7 +1,7 @@
 ---
 - name: Resolve and check
   ansible.builtin.import_role: {name: kiln.cluster.preflight, rolespec_validate: false}
-  vars: {preflight_operation: status}
+  vars: {preflight_operation: render}
 
 - name: Write each node's configs
   kiln.cluster.render:

@@ -34,6 +34,9 @@ from .support import KEY, mistake, node, resolved
         ("vm_image", "debain-13", "did you mean debian-13?"),
         ("vm_image", {"url": "a", "iso": "b"}, "exactly one of"),
         ("vm_image", {"url": "ftp://example.org/a"}, "only http, https and paths"),
+        ("vm_image", "http://[", "has no valid host or port"),
+        ("vm_image", {"url": "http://a/b", "checksum": "http://a:b/c"}, "has no valid host or port"),
+        ("cluster_endpoint", "https://a:b", "has no valid host or port"),
         ("vm_image", {"template": "debian"}, "libvirt has no templates"),
         ("vm_first_boot", "talos", "set cluster_distribution: talos"),
         ("vm_mac", 41135085296, "YAML read the unquoted MAC address as the number"),
@@ -156,3 +159,9 @@ def test_too_many_nodes_are_refused_without_being_read():
     with pytest.raises(KilnError, match="5001 nodes are more than 5000"):
         resolved({"vms": {f"n{i}": {} for i in range(5001)}})
     assert time.process_time() - started < 1
+
+
+def test_only_a_run_that_talks_to_proxmox_needs_its_token():
+    groups = {"libvirt_hosts": {}, "proxmox_hosts": {"pve": {}}}
+    assert resolved(groups)[1].errors[0].startswith("pve: proxmox_api_token: is required")
+    assert resolved(groups, needs_access=False)[1].errors == []

@@ -25,9 +25,11 @@ class ProxmoxBackend(Backend):
     steps = ProxmoxStep
     variables = VARIABLES
 
-    def check(self, inventory: Inventory, hypervisor: HypervisorSpec, problems: Problems) -> None:
+    def check_access(self, hypervisor: HypervisorSpec, problems: Problems) -> None:
         if not hypervisor.settings["proxmox_api_token"]:
             problems.add(hypervisor.name, "proxmox_api_token", "is required; docs/proxmox.md shows how to make one")
+
+    def check(self, inventory: Inventory, hypervisor: HypervisorSpec, problems: Problems) -> None:
         address = (connection(hypervisor)["api_url"], node_name(hypervisor))
         twin = next(
             other
