@@ -184,8 +184,8 @@ CLUSTER_VARIABLES = (
     Variable("cluster_secrets", CLUSTER, _secrets, "The content of the state folder's `secrets.yml`, from Ansible "
              "Vault. It alone lets a colleague or CI run the cluster."),
     Variable("cluster_vip", CLUSTER, values.address, "An address that floats between the control-plane nodes."),
-    Variable("cluster_endpoint", CLUSTER, values.location, "The Kubernetes API's address, such as your own load balancer.",
-             default_doc="the VIP, else a server"),
+    Variable("cluster_endpoint", CLUSTER, values.location, "The Kubernetes API's address, such as your own load "
+             "balancer.", default_doc="the VIP, else a server"),
     Variable("cluster_api_names", CLUSTER, list_of(_api_name), "More names for the API's certificate.", []),
     Variable("cluster_schedule_on_control_plane", CLUSTER, boolean, "Whether workloads run on the control plane.",
              True),
