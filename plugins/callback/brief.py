@@ -20,7 +20,7 @@ from typing import Any
 from ansible.plugins.callback.default import CallbackModule as Default
 from ansible.utils.display import Display
 
-_ROLES = Path(__file__).resolve().parents[2] / "roles"
+_OURS = [Path(__file__).resolve().parents[2] / folder for folder in ("roles", "playbooks")]
 
 
 class CallbackModule(Default):
@@ -40,5 +40,5 @@ class CallbackModule(Default):
 
 
 def _is_news(result: Any) -> bool:
-    is_kilns = Path(result.task.get_path() or "/").resolve().is_relative_to(_ROLES)
+    is_kilns = any(map(Path(result.task.get_path() or "/").resolve().is_relative_to, _OURS))
     return bool(Display().verbosity or not is_kilns or result.result.get("changed") or result.warnings)

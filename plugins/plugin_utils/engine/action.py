@@ -19,8 +19,6 @@ from ..output import plain, say
 from ..planning.identity import load_secrets
 from ..planning.preview import Preview
 from ..providers.registry import backends, distributions
-from ..reporting.failure import Failure
-from ..reporting.sensitive import masker_for
 from ..state.lock import lock_for
 from .agenda import Agenda
 from .opening import Place, check_consent
@@ -123,6 +121,10 @@ class RunAction(ActionBase):
 
     def noted(self, error: str) -> str:
         """Keep the error for the report. Gives it back with the line that says how to get that."""
+        # Imported late: only a failed run needs them.
+        from ..reporting.failure import Failure
+        from ..reporting.sensitive import masker_for
+
         run, inventory = self.store.remains()
         with suppress(OSError):  # A full disk must not hide the error itself.
             self.store.add_error(error)
