@@ -28,12 +28,13 @@ class ActionModule(RunAction):
         refuse_hooks_outside(
             run, files_for("before_kubernetes", awaited if wait else ()), self.place.value("ansible_play_hosts_all")
         )
-        # First too where a node boots, so that its user can log in while Kiln waits.
-        keeps_files = not run.only_looks
-        changed = write_access_files(run, for_user=keeps_files and any(machine.fresh for machine in scope))
+        # A port is known only after a login. Where a node boots, its user may want to log in while Kiln waits.
+        has_ports = any(machine.connection.port for machine in scope)
+        is_early = not has_ports or any(machine.fresh for machine in scope)
+        changed = write_access_files(run, for_user=is_early and not run.only_looks)
         logins = list(filter(has_ssh, awaited))
         changes = reach(run, logins, wait=wait and not run.check_mode, apply=wait and run.may_change)
-        changed |= write_access_files(run, for_user=keeps_files)
+        changed |= has_ports and write_access_files(run, for_user=not run.only_looks)
         hooks = files_for("before_kubernetes", filter(can_run_hooks, awaited if wait else ()))
         run.keep(Arrivals(hand_over(run, scope), hooks))
         return Outcome(changed or (wait and bool(changes)), changes if wait else {})

@@ -59,7 +59,8 @@ def plan_machines(run: Run, intent: Intent, names: Collection[str], problems: Pr
         run.known_secrets = mint_secrets(run)
     take_roster(run, problems)
     check_roster(run, problems)
-    check_members_exist(run, problems)
+    if intent is Intent.CONVERGE:
+        check_members_exist(run, problems)
     problems.raise_any()
     if not run.prepared:
         distributions()[run.cluster.distribution].prepare(run, problems)
@@ -161,9 +162,11 @@ def _ask_backends(
             continue
         residents = [spec for m in run.machines.values() if m.hypervisor == name and (spec := resident(m))]
         request = Request(run.inventory, owner, hypervisor, run.surveys, own, residents, shared, destroy, ledger)
-        _add(run, result, name, narrow(run, name, backends()[hypervisor.kind].plan(request, problems), problems))
+        plan = backends()[hypervisor.kind].plan(request, problems)
+        # Any other intent is part of a stage that was selected.
+        _add(run, result, name, narrow(run, name, plan, problems) if shared else plan)
     result.effects = [Aftermath(order.name, order.intent, order.provenance, _runs_after(order)) for order in orders]
-    if Stage.VMS not in run.stages:
+    if shared and Stage.VMS not in run.stages:
         result.effects.clear()
     return result
 

@@ -39,18 +39,27 @@ def log(cluster, node):
 
 
 def then_on_workers(cluster, command, playbook="site"):
-    own = {"hosts": "workers", "gather_facts": False, "tasks": [{"ansible.builtin.raw": command}]}
+    own = {"hosts": "workers", "gather_facts": False, "tags": "mine", "tasks": [{"ansible.builtin.raw": command}]}
     return cluster.write("mine.yml", [{"ansible.builtin.import_playbook": f"kiln.cluster.{playbook}"}, own])
+
+
+def test_tags_leave_kubernetes_for_later(cluster):
+    assert "its VM does not run yet" in cluster.run("site", "--tags", "kubernetes", fails=True).text
+    cluster.run("site", "--skip-tags", "kubernetes")
+    assert "rancher" not in cluster.ssh("server-1", "ls /etc")
 
 
 def test_a_hook_runs_before_kubernetes_and_the_next_play_reaches_its_hosts(cluster):
     cluster.vars["node_hooks"] = {"before_kubernetes": note(cluster, "first", "$(ls /etc | grep -c rancher)")}
-    result = cluster.run(then_on_workers(cluster, "echo I am $(hostname) at ${SSH_CONNECTION##* }"), "-vvvv")
+    result = cluster.run(
+        then_on_workers(cluster, "echo I am $(hostname) at ${SSH_CONNECTION##* }"), "-vvvv", "-tkubernetes,mine"
+    )
     assert cluster.namespace.attempt("ip", "route", "get", cluster.address("server-1")).returncode != 0
     assert "I am agent-1 at 2222" in result.text
     assert "<server-1> EXEC ssh -F" in result.text and " EXEC ssh -N " in result.text
     assert [log(cluster, node) for node in ("server-1", "agent-1")] == [["first server-1 0"], ["first agent-1 0"]]
-    assert [row["ready"] for row in cluster.status()["nodes"].values()] == [True, True]
+    status = cluster.status()
+    assert status["founded"] and [row["ready"] for row in status["nodes"].values()] == [True, True]
 
 
 def test_the_check_mode_keyword_keeps_reach_from_changing_logins(cluster):
@@ -83,7 +92,7 @@ def test_no_vm_restarts_without_its_drain_and_hooks_surround_the_turn(cluster):
     assert "the step 'open: restart agent-1" in output.replace("''", "'")
     assert log(cluster, "agent-1") == ["before agent-1 restart old"]
 
-    cluster.run("site", cluster_allow_restart=True)
+    cluster.run("site", "--tags", "kubernetes", cluster_allow_restart=True)
     assert log(cluster, "agent-1") == ["before agent-1 restart old", "after agent-1 restart"]
     assert cluster.ssh("server-1", "ls") == ""
 
