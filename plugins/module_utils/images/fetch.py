@@ -25,7 +25,7 @@ _HOLE = bytes(64 << 10)
 
 
 @dataclass(frozen=True)
-class Image:
+class FetchedImage:
     """A verified, unpacked image. `path` is good until the `with` block ends, and says nothing of the format."""
 
     path: str
@@ -45,7 +45,7 @@ def fetch_image(
     validate_certs: bool = True,
     timeout: float = 30,
     retries: int = 3,
-) -> Iterator[Image]:
+) -> Iterator[FetchedImage]:
     """Download, verify and unpack `source` in one pass. A local file that is not packed is used where it is."""
     name = printable(source)
     transport = Transport(validate_certs, timeout, retries)
@@ -70,7 +70,7 @@ def fetch_image(
         digest = verifier.verify()
         with open(path, "rb") as file:
             image_format, virtual_size = inspect_image(file, name)
-        yield Image(path, image_format, os.path.getsize(path), virtual_size, digest)
+        yield FetchedImage(path, image_format, os.path.getsize(path), virtual_size, digest)
 
 
 def download(

@@ -16,7 +16,7 @@ from typing import Any
 from ..changes import creation, deletion
 from ..errors import KilnError
 from ..frame import ResourcePlan
-from ..images.fetch import Image, fetch_image
+from ..images.fetch import FetchedImage, fetch_image
 from ..images.source import printable
 from .connection import libvirt, still_needed
 from .names import VolumeName
@@ -84,7 +84,7 @@ def _identity(base: VolumeName) -> str:
     return f"{base.subject}-{base.detail}"
 
 
-def _upload(storage: Storage, pool: str, image: Image, owner: str) -> VolumeName:
+def _upload(storage: Storage, pool: str, image: FetchedImage, owner: str) -> VolumeName:
     base = VolumeName(image.digest[:20], f"base-{secrets.token_hex(3)}", owner, image.format)
     volume = storage.create(pool, str(base), 0, "raw")
     try:

@@ -13,7 +13,7 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.f
     ARCHITECTURES,
 )
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.founding import needs_founding
-from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.node import Node
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.node import NodeApi
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.talosconfig import converge_talosconfig
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.versions import Pins
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
@@ -83,9 +83,9 @@ def test_the_run_after_a_killed_one_bootstraps_the_same_node_whatever_its_limit(
 
 def test_a_node_whose_disk_is_not_mounted_yet_does_not_count_as_empty(monkeypatch):
     table = "NODE  SERVICE  STATE  HEALTH  LAST CHANGE  LAST EVENT\n::1  etcd  Waiting  ?  1s ago  Waiting for /var"
-    monkeypatch.setattr(Node, "_call", lambda self, command, *_: table if command == "service" else "NODE NAME")
+    monkeypatch.setattr(NodeApi, "_call", lambda self, command, *_: table if command == "service" else "NODE NAME")
     with pytest.raises(KilnError, match="its etcd is Waiting: Waiting for /var"):
-        Node(None, None, "::1").has_etcd_data()
+        NodeApi(None, None, "::1").has_etcd_data()
 
 
 def test_a_service_is_read_past_an_event_of_several_lines(monkeypatch):
@@ -96,8 +96,8 @@ def test_a_service_is_read_past_an_event_of_several_lines(monkeypatch):
 ::1    ext-new   Initialized   ?     ago   <none>
 ::1    kubelet   Running   OK       30m ago       Health check successful
 """
-    monkeypatch.setattr(Node, "_call", lambda *_: table)
-    service = Node(None, None, "::1").service
+    monkeypatch.setattr(NodeApi, "_call", lambda *_: table)
+    service = NodeApi(None, None, "::1").service
     assert service("kubelet").healthy
     assert str(service("etcd")) == "Failed: Failed to run pre stage: 2 error(s) occurred: timeout"
     assert service("ext-new").state == "Initialized"

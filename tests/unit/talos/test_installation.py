@@ -10,7 +10,7 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.c
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.configure import bring_up
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.distribution import DISTRIBUTION
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.machine_config import MachineConfig
-from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.node import Node, Running
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.node import NodeApi, Running
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 
 from tests.unit.talos.specs import existing, node
@@ -42,8 +42,8 @@ class Waiting:
 @pytest.fixture
 def waiting(monkeypatch):
     waiting = Waiting()
-    monkeypatch.setattr(Node, "_call_in_maintenance", staticmethod(waiting.answer))
-    monkeypatch.setattr(Node, "inspect", lambda self: Running("v1.12.11", "", *waiting.received[-1:] * 2))
+    monkeypatch.setattr(NodeApi, "_call_in_maintenance", staticmethod(waiting.answer))
+    monkeypatch.setattr(NodeApi, "inspect", lambda self: Running("v1.12.11", "", *waiting.received[-1:] * 2))
     monkeypatch.setattr(Cluster, "wait_for_api", lambda self, machine: None)
     return waiting
 

@@ -20,7 +20,7 @@ from ...nodes.waiting import NotYet, wait_for
 from ...output import say
 from .blueprint import Blueprint, as_built
 from .bundle import kubernetes_authority
-from .node import InMaintenance, Node, Running
+from .node import InMaintenance, NodeApi, Running
 from .talosconfig import new_context, talosconfig
 
 T = TypeVar("T")
@@ -60,12 +60,12 @@ class Cluster(ExitStack):
     def awaited(self) -> list[Machine]:
         return [machine for machine in self.run.members if machine.awaited and not machine.error]
 
-    def node(self, machine: Machine) -> Node:
+    def node(self, machine: Machine) -> NodeApi:
         if not machine.running:
             raise KilnError("its VM is not running")
         if machine.address is None:
             raise KilnError("its address is not known")
-        return Node(
+        return NodeApi(
             self.blueprint.talosctl, self._talosconfig, machine.address, machine.jump, self._proxy(machine.jump)
         )
 
@@ -113,13 +113,13 @@ class Cluster(ExitStack):
             if etcd.gave_up_joining and not (rebooted or self.run.check_mode or node.has_etcd_data()):
                 say(f"  {machine.name}: rebooting, because its etcd has given up waiting for a cluster to join")
                 rebooted = True
-                self.through_reboot(machine, Node.reboot)
+                self.through_reboot(machine, NodeApi.reboot)
             if not etcd.healthy:
                 raise NotYet(f"etcd is {etcd}")
 
         self.wait("etcd", healthy)
 
-    def through_reboot(self, machine: Machine, cause: Callable[[Node], None]) -> Running:
+    def through_reboot(self, machine: Machine, cause: Callable[[NodeApi], None]) -> Running:
         node = self.node(machine)
         before = self.wait("the Talos API", node.boot_id)
         cause(node)

@@ -13,7 +13,7 @@ from ...model.machine import Machine
 from ...model.run import Run
 from .blueprint import Blueprint, as_built, installs
 from .network import Json
-from .node import Disk, Node
+from .node import Disk, NodeApi
 from .patch import device_prefix
 from .patches import Patches
 
@@ -46,7 +46,7 @@ def refuse_unless_expected(run: Run, machine: Machine) -> None:
         )
 
 
-def install(blueprint: Blueprint, machine: Machine, node: Node) -> None:
+def install(blueprint: Blueprint, machine: Machine, node: NodeApi) -> None:
     spec = as_built(machine)
     if spec.nics[0].mac not in node.macs_in_maintenance():
         raise KilnError(

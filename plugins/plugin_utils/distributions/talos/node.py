@@ -104,7 +104,7 @@ class EtcdMember:
 
 
 @dataclass(frozen=True)
-class Node:
+class NodeApi:
     """Each node is its own endpoint, so reaching it depends on no other node, and never on the VIP."""
 
     talosctl: Talosctl

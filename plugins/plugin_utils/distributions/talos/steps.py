@@ -24,7 +24,7 @@ from .effects import Effect, reminder
 from .founding import bootstrap
 from .images import order_installers
 from .installation import BLANK_DISKS
-from .node import EtcdMember, Node, Running, etcd_name
+from .node import EtcdMember, NodeApi, Running, etcd_name
 from .patch import nested
 from .readiness import PROXY, adopt_versions, state_of
 from .static_pods import await_control_plane
@@ -74,7 +74,7 @@ class TalosSteps(Steps):
             order_installers(blueprint, [as_built(machine) for machine in machines])
 
     def restart(self, machine: Machine) -> None:
-        self.cluster.through_reboot(machine, Node.reboot)
+        self.cluster.through_reboot(machine, NodeApi.reboot)
         self._await_services(machine)
 
     def shut_down(self, machine: Machine) -> None:
@@ -225,7 +225,7 @@ class TalosSteps(Steps):
 
     def _empty_etcd(self, server: Machine) -> None:
         if self.cluster.wait("etcd", self.cluster.node(server).has_etcd_data):
-            self.cluster.through_reboot(server, Node.wipe_ephemeral)
+            self.cluster.through_reboot(server, NodeApi.wipe_ephemeral)
 
     def _install(self, machine: Machine, installer: str) -> Running:
         # Talos refuses to take one of two members down. The quorum guard has already announced that downtime.
@@ -282,7 +282,7 @@ class TalosSteps(Steps):
             elif pending_restart(running):  # Even a dry run stores the active config over a staged one.
                 self.cluster.node(machine).stage(self.cluster.generator.file(running.stored.text))
 
-    def _ask_etcd(self, servers: Sequence[Machine]) -> tuple[Node, list[EtcdMember]]:
+    def _ask_etcd(self, servers: Sequence[Machine]) -> tuple[NodeApi, list[EtcdMember]]:
         """The first server that knows etcd's members, and those."""
         errors = {}
         for server in servers:
