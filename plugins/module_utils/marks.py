@@ -8,7 +8,9 @@ from typing import Any
 
 from .errors import KilnError
 
-MARK_FORMAT = 1
+# Only an adopted VM's mark has format 2. A Kiln that knows no more than 1 would take that VM's disks for missing.
+MARK_FORMATS = (1, 2)
+ADOPTED = "adopted"  # In the details.
 
 # The owner of whatever a module makes outside the roles, which pass the cluster's random id.
 STANDALONE = "standalone"
@@ -24,7 +26,8 @@ class Mark:
         return self.owner == owner and self.subject == subject
 
     def dumps(self) -> str:
-        document = {"format": MARK_FORMAT, "owner": self.owner, "subject": self.subject, "details": self.details}
+        version = 2 if self.details.get(ADOPTED) else 1
+        document = {"format": version, "owner": self.owner, "subject": self.subject, "details": self.details}
         return json.dumps(document, sort_keys=True, separators=(",", ":"))
 
     @classmethod
@@ -32,7 +35,7 @@ class Mark:
         """The mark in `text`, or None. One of a newer format is an error only if it is `owner`'s."""
         try:
             document = json.loads(text or "")
-            if document["format"] == MARK_FORMAT:
+            if document["format"] in MARK_FORMATS:
                 return cls(document["owner"], document["subject"], dict(document["details"]))
             if document["owner"] == owner:
                 raise KilnError(f"a newer Kiln wrote this cluster's marks (format {document['format']}); upgrade Kiln")

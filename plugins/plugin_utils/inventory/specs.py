@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 FIRST_NIC = "primary"
+NO_HYPERVISOR = "none"
 EVERYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 
 
@@ -236,6 +237,7 @@ class NodeSpec:
     settings: Mapping[str, Any] = field(repr=False)  # Every node variable by name, a subject's own included.
     arch: str | None = None  # None for the hypervisor's own.
     connection: Connection = Connection()
+    bare: bool = False  # It exists, and is no VM of Kiln's. Of its hardware and first boot, the spec says nothing.
     vendor_keys: bool = True  # False leaves Secure Boot in setup mode, for a guest that enrols its own keys.
     # In `Inventory.nodes` a spec is fitted to its first hypervisor. Placement starts again from this one.
     unfitted: NodeSpec | None = field(default=None, repr=False, compare=False)

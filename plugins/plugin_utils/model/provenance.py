@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ...module_utils.marks import ADOPTED
 from ..inventory.specs import NicSpec, Role, Route
 from .record import Record
 
@@ -21,6 +22,8 @@ class Built:
     hostname: str
     secure_boot: bool
     nics: tuple[NicSpec, ...]
+    adopted: bool = False  # Someone else installed the guest, and the digests are of the inventory at its adoption.
+    host_key: str = ""  # Such a guest's own SSH host key.
 
     @property
     def lifeline(self) -> NicSpec:
@@ -36,6 +39,7 @@ class Provenance:
     generation: int  # How often the root disk has been replaced.
     built: Built
     record: Record
+    adopted: bool = False  # Someone else made the VM. Unlike `built.adopted`, this outlasts `replace`.
 
     def to_details(self) -> dict[str, Any]:
         """The form that goes into `Mark.details`."""
@@ -50,6 +54,10 @@ class Provenance:
             }
             for nic in details["built"]["nics"]
         ]
+        # Left out while unset, so that the mark of a VM that Kiln made keeps format 1.
+        for holder, key in ((details, ADOPTED), (details["built"], "adopted"), (details["built"], "host_key")):
+            if not holder[key]:
+                del holder[key]
         return details
 
     @classmethod
@@ -62,6 +70,7 @@ class Provenance:
             generation=details["generation"],
             built=Built(**{**details["built"], "nics": nics}),
             record=Record(**details["record"]),
+            adopted=details.get(ADOPTED, False),
         )
 
 

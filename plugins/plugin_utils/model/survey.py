@@ -48,10 +48,28 @@ class FoundVm:
 
 
 @dataclass(frozen=True)
+class OtherVm:
+    """A VM without this cluster's mark, whose name `discover` or `adopt` asked about."""
+
+    name: str
+    id: str
+    running: bool
+    hypervisor: str
+    # It as it is, in the inventory's words and without a secret. `vm_name`, `vm_state` and the NICs are the core's.
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    nics: Sequence[Mapping[str, Any]] = ()  # In order, as entries of `vm_nics`. Each has its `mac`.
+    addresses: Mapping[str, Sequence[str]] = field(default_factory=dict)  # By MAC, as far as the hypervisor sees.
+    unexpressed: Sequence[str] = ()  # What it has that no variable says, and what becomes of that.
+    refusal: str = ""  # Why it cannot be adopted, and what to do: it is a template, or another cluster's.
+    detail: Any = field(default=None, repr=False)  # The back end's own.
+
+
+@dataclass(frozen=True)
 class Survey:
     """What one hypervisor holds. A VM is listed by exactly one hypervisor."""
 
     vms: tuple[FoundVm, ...] = ()  # Of every cluster with this cluster's name, whatever its id.
+    others: tuple[OtherVm, ...] = ()
     remnants: Mapping[str, int] = field(default_factory=dict)  # Root disk generation by VM name, where the VM is gone.
     free_memory: int = 0
     arch: str = "x86_64"  # Or aarch64.

@@ -13,7 +13,7 @@ from ..inventory.problems import Problems
 from ..inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec
 from ..inventory.variable import Variable
 from ..model.provenance import Provenance
-from ..model.survey import FoundVm, Survey
+from ..model.survey import FoundVm, OtherVm, Survey
 from .table import Phase, Step
 
 Arguments = dict[str, Any]
@@ -28,11 +28,15 @@ class Intent(StrEnum):
     REBUILD = "rebuild"  # Stop it, swap in the next generation's root disk and seed, converge, and drop the old ones.
     DELETE = "delete"  # Delete it, or its remnants, with all the disks that Kiln made for it.
     RECORD = "record"  # Rewrite its mark and nothing else.
+    # Mark `Order.other`, noting which of its disks and NICs the spec's are, and change nothing else. The plan's
+    # changes are those that CONVERGE would find afterwards; the core shows them, and a refused one stops the run.
+    ADOPT = "adopt"
+    RELEASE = "release"  # Take its mark off, and change nothing else.
 
 
 @dataclass(frozen=True)
 class Order:
-    """What is wanted of one VM. `spec` and `provenance` are None only for DELETE, and `spec` for RECORD."""
+    """What is wanted of one VM. `spec` and `provenance` are None for DELETE and RELEASE, and `spec` for RECORD."""
 
     intent: Intent
     name: str  # In the inventory.
@@ -44,6 +48,7 @@ class Order:
     # or `ignition` alone, or nothing. Call it only for a seed that must be written.
     seed: Callable[[Mapping[str, str]], dict[str, str]] = field(default=lambda meta: {}, repr=False)
     prune_disks: frozenset[str] = frozenset()  # Extra disks to delete, by name.
+    other: OtherVm | None = None  # For ADOPT, which has no `found`. The spec's NICs that it has carry their real MACs.
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ class Request:
     residents: Sequence[NodeSpec] = ()  # Every node that is or will be on it, selected or not.
     shared: bool = False  # Also converge what the VMs share, such as networks.
     destroy: bool = False  # Remove all that bears the cluster's mark.
+    release: bool = False  # Also take the mark off what the VMs share.
     # One dict for all the requests of a plan, so that hypervisors can divide shared work such as handing out ids.
     ledger: dict[str, Any] = field(default_factory=dict)
 
@@ -113,8 +119,13 @@ class Backend(ABC):
     def route(self, hypervisor: HypervisorSpec, step: Step) -> Route: ...
 
     @abstractmethod
-    def survey_batches(self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec) -> Batches:
-        """Of the phases SURVEY and SETUP. `owner` is None without secrets."""
+    def survey_batches(
+        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, others: Sequence[str] = ()
+    ) -> Batches:
+        """Of the phases SURVEY and SETUP. `owner` is None without secrets.
+
+        `others` has name patterns, as for `fnmatchcase`, of the VMs that `Survey.others` is to describe.
+        """
 
     def is_due(self, step: Step, results: Results) -> bool:
         """Whether a planned step is still called for, given the results of the earlier ones."""

@@ -58,7 +58,9 @@ class Libvirt(Backend):
             libraries=("libvirt", "pycdlib"),
         )
 
-    def survey_batches(self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec) -> Batches:
+    def survey_batches(
+        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, others: Sequence[str] = ()
+    ) -> Batches:
         disks = (disk for node in inventory.nodes.values() for disk in (node.root_disk, *node.extra_disks))
         pools = {pool_of(inventory, hypervisor), *(disk.storage for disk in disks if disk.storage)}
         folder = folder_of(inventory, hypervisor)

@@ -59,7 +59,9 @@ class ProxmoxBackend(Backend):
     def route(self, hypervisor: HypervisorSpec, step: Step) -> Route:
         return Route(on_controller=False, become=True) if step is ProxmoxStep.SNIPPET_VMS else Route()
 
-    def survey_batches(self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec) -> Batches:
+    def survey_batches(
+        self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, others: Sequence[str] = ()
+    ) -> Batches:
         nodes = inventory.nodes.values()
         images = [node.image for node in nodes]
         volumes = [volume for image in images for volume in (image.volume, image.iso, image.url) if volume]
