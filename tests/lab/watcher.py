@@ -97,8 +97,8 @@ class Watcher:
             return
         xml = ElementTree.fromstring(domain.XMLDesc())
         self._boots[domain.name()] = domain.ID()
-        disks = [disk for disk in xml.iterfind("devices/disk") if disk.find("source[@file]") is not None]
-        paths = {disk: self._hypervisor.path(disk.find("source").get("file")) for disk in disks}
+        disks = [disk for disk in xml.iterfind("devices/disk") if self._file_of(disk)]
+        paths = {disk: self._hypervisor.path(self._file_of(disk)) for disk in disks}
         seeds = {disk: files for disk in disks if (files := _seed_at(paths[disk])) is not None}
         others = [disk for disk in disks if disk not in seeds]
         bootable = [disk for disk in others if disk.get("device") == "disk"]
@@ -107,9 +107,9 @@ class Watcher:
         root = paths[min(bootable, key=lambda disk: disk.find("boot") is None)]
 
         files = next(iter(seeds.values()), {})
-        for entry in xml.iterfind("sysinfo[@type='fwcfg']/entry[@file]"):
-            if entry.get("name") in IGNITION_KEYS:
-                files["ignition"] = self._hypervisor.path(entry.get("file")).read_bytes()
+        for key, path in _firmware_files(xml):
+            if key in IGNITION_KEYS:
+                files["ignition"] = self._hypervisor.path(path).read_bytes()
         nics = tuple(
             Nic(interface.find("mac").get("address"), interface.find("source").get("bridge"))
             for interface in xml.iterfind("devices/interface")
@@ -118,6 +118,19 @@ class Watcher:
         self._root_disks[domain.name()] = root, identity
         installer = any(disk.get("device") == "cdrom" for disk in others)
         self._guests.start(Machine(domain.name(), identity, files, nics, self._hypervisor, installer))
+
+    def _file_of(self, disk):
+        if (source := disk.find("source[@volume]")) is not None:
+            pool = self._connection.storagePoolLookupByName(source.get("pool"))
+            return pool.storageVolLookupByName(source.get("volume")).path()
+        return next((source.get("file") for source in disk.iterfind("source")), None)
+
+
+def _firmware_files(xml):
+    for entry in xml.iterfind("sysinfo[@type='fwcfg']/entry[@file]"):
+        yield entry.get("name"), entry.get("file")
+    for argument in xml.iterfind("{*}commandline/{*}arg"):
+        yield from re.findall(r"^name=([^,]+),file=(.+)", argument.get("value"))
 
 
 def _seed_at(path):
