@@ -55,5 +55,5 @@ def test_nothing_is_created_while_it_may_be_on_an_offline_node(pve, run):
 
 def test_a_mark_of_a_newer_format_is_refused(pve, run):
     run(web())
-    pve.set(pve.vm("web"), description=pve.vm("web").config["description"].replace('"format":1', '"format":2'))
+    pve.set(pve.vm("web"), description=pve.vm("web").config["description"].replace('"format":1', '"format":9'))
     assert "upgrade Kiln" in run.error(web())

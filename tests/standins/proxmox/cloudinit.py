@@ -34,9 +34,14 @@ def _read(vm, volid):
 
 
 def _user_data(config):
-    data = {"hostname": config.get("name", "").partition(".")[0], "manage_etc_hosts": True}
+    name = config.get("name", "")
+    fqdn = f"{name}.{config['searchdomain']}" if "searchdomain" in config and "." not in name else name
+    data = {"hostname": name.partition(".")[0], "manage_etc_hosts": True, "fqdn": fqdn, "chpasswd": {"expire": False}}
+    data |= {"disable_root": False} if config.get("ciuser") == "root" else {"users": ["default"]}
     if "ciuser" in config:
         data["user"] = config["ciuser"]
+    if "cipassword" in config:
+        data["password"] = config["cipassword"]
     if "sshkeys" in config:
         data["ssh_authorized_keys"] = unquote(config["sshkeys"]).splitlines()
     if config.get("ciupgrade") != "0":
@@ -52,4 +57,7 @@ def _network_config(vm):
             subnets = [{"type": "dhcp4"} if ip.get("ip", "dhcp") == "dhcp" else static]
             mac = net["macaddr"].lower()
             interfaces.append({"type": "physical", "name": f"eth{key[3:]}", "mac_address": mac, "subnets": subnets})
+    dns = {"address": vm.config.get("nameserver", "").split(), "search": vm.config.get("searchdomain", "").split()}
+    if any(dns.values()):
+        interfaces.append({"type": "nameserver", **dns})
     return yaml.safe_dump({"version": 1, "config": interfaces}).encode()

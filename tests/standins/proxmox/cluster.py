@@ -64,14 +64,15 @@ class Proxmox:
         self._server.server_close()
         assert not self.crashes, "\n".join(self.crashes)
 
-    def _dispatch(self, method, path, authorization, parameters, upload):
+    def _dispatch(self, method, path, authorization, parameters, upload, recorded=True):
         token = self.tokens.get(authorization.removeprefix("PVEAPIToken="))
         if token is None:
             raise ApiError("Authentication failed!", 401)
         template, handler, where = routing.find(method, path)
         call = routing.Call(self, token, method, path, where, parameters, upload)
         with self.workers.mutex:
-            self.requests.append((method, path, dict(parameters)))
+            if recorded:
+                self.requests.append((method, path, dict(parameters)))
             self.contract.check(method, template, {**where, **parameters})
             self.faults.fire("before", f"{method} {path}", call)
             try:
@@ -105,6 +106,14 @@ class Proxmox:
         python.write_text(f'#!/bin/sh\nexec unshare --mount sh -c {inside} python "$@"\n')
         python.chmod(0o755)
         return python
+
+    def call(self, token, method, path, parameters):
+        """Someone else's request, seen to its end. It is not among `requests`."""
+        answer = self._dispatch(method, path, str(token), parameters, None, recorded=False)["data"]
+        self.settle()
+        task = self.workers.tasks.get(answer) if isinstance(answer, str) else None
+        assert task is None or task.exitstatus == "OK", task.log
+        return answer
 
     def add_token(self, name, acl):
         token = access.Token(name, str(uuid.uuid4()), acl)

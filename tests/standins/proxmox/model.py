@@ -56,15 +56,19 @@ class Storage:
             for path in sorted((self.path / folder).glob("[!.]*"))
         }
 
-    def allocate(self, vmid, size, disk_format=None, origin=None, name=None):
+    def allocate(self, vmid, size, disk_format=None, origin=None, name=None, base=None):
         disk_format = disk_format or "raw"
         if self.path is None and disk_format != "raw":
             raise ApiError(f"unsupported format '{disk_format}'")
         names = [name] if name else (f"vm-{vmid}-disk-{index}" for index in itertools.count())
         volids = (f"{self.name}:{vmid}/{each}.{disk_format}" if self.path else f"{self.name}:{each}" for each in names)
-        volid = next((each for each in volids if each not in self.disks), None)
+        taken = {re.sub(r":(\d+/)?base-[^/]+/", ":", each) for each in self.disks}
+        volid = next((each for each in volids if each not in taken), None)
         if volid is None:
             raise ApiError(f"disk image '{name}' already exists")
+        # A linked clone's name starts with its base's, except on LVM-thin.
+        if base and "base-" in base and self.type != "lvmthin":
+            volid = f"{base}/{volid.partition(':')[2]}"
         self.disks[volid] = Disk(volid, vmid, size, disk_format, origin)
         return self.disks[volid]
 

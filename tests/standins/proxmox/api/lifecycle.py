@@ -86,6 +86,23 @@ def _created_config(call, vm, options):
     return {**_new_identity(), "meta": "creation-qemu=9.2.0", "boot": "order=" + ";".join(order), **made}
 
 
+@route("POST", VM + "/template")
+def make_template(call):
+    vm = call.vm("VM.Allocate")
+
+    def work(task):
+        vm.config["template"] = "1"
+        for key, drive in vm.drives().items():
+            storage = vm.node.storages.get(drive["file"].partition(":")[0])
+            if not properties.is_cdrom(drive) and storage.has_linked_clones:
+                disk = storage.disks.pop(drive["file"])
+                disk.volid = re.sub(r"vm-(?=[^/]+$)", "base-", disk.volid)
+                storage.disks[disk.volid] = disk
+                vm.config[key] = properties.print_drive({**drive, "file": disk.volid})
+
+    return call.fork("qmtemplate", vm.vmid, work)
+
+
 @route("GET", VM + "/feature")
 def feature(call):
     vm = call.vm("VM.Audit")
@@ -157,7 +174,8 @@ def _cloned_config(call, source, vm, full):
             storage = source.node.storage(call.parameters.get("storage", drive["file"].partition(":")[0]))
             name = f"vm-{vm.vmid}-cloudinit" if properties.is_cloudinit(drive) else None
             origin = original.volid if full or name else f"linked:{original.volid}"
-            disk = storage.allocate(vm.vmid, original.size, call.parameters.get("format"), origin, name)
+            base = None if full or name else original.volid
+            disk = storage.allocate(vm.vmid, original.size, call.parameters.get("format"), origin, name, base)
             made[key] = properties.print_drive({**drive, "file": disk.volid})
     return made
 
