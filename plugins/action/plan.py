@@ -13,7 +13,7 @@ from ..plugin_utils.model.run import Run
 from ..plugin_utils.operations.schedule import Schedule
 from ..plugin_utils.output import warn
 from ..plugin_utils.planning.identity import owner_of, refuse_if_secrets_are_lost
-from ..plugin_utils.planning.planner import inspect_machines, plan_destroy, plan_machines, verify_destroy
+from ..plugin_utils.planning.planner import inspect_machines, plan_destroy, plan_machines, plan_release, verify_destroy
 from ..plugin_utils.providers.backend import Intent
 from ..plugin_utils.state.folder import SECRETS
 
@@ -48,6 +48,10 @@ class ActionModule(RunAction):
         if intent == "destroy":
             check_consent(run, intent)
             plan = plan_destroy(run, problems)
+        elif intent in ("adopt", "release") and intent not in run.results:
+            raise KilnError(f"the step '{intent}' was skipped, so the marks stay; use the role kiln.cluster.{intent}")
+        elif intent == "release":
+            plan = plan_release(run, problems)
         else:
             run.part(Schedule).pass_if_listed(intent, options["names"])
             plan = plan_machines(run, Intent(intent), options["names"], problems)
@@ -57,7 +61,7 @@ class ActionModule(RunAction):
         # Before any VM exists: a VM whose secrets were never written could not be reached or owned.
         minted = intent == "converge" and run.state.write(SECRETS, run.secrets.dumps(), check_mode=run.check_mode)
         if not run.check_mode:
-            queue(self.store, run, plan.batches, plan.effects)
-            if not plan.batches:
+            queue(self.store, run, plan.batches, plan)
+            if not plan.has_work:
                 settle(self.store, run)
-        return Outcome(minted or bool(plan.batches), plan.changes)
+        return Outcome(minted or plan.has_work, plan.changes)

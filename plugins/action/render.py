@@ -12,7 +12,7 @@ from ..plugin_utils.inventory.problems import Problems
 from ..plugin_utils.model.run import Run
 from ..plugin_utils.output import say, warn
 from ..plugin_utils.reporting.render import render, secrets_among
-from ..plugin_utils.reporting.render_folder import RenderFolder
+from ..plugin_utils.reporting.render_folder import RenderFolder, refuse_within
 
 
 class ActionModule(RunAction):
@@ -22,7 +22,7 @@ class ActionModule(RunAction):
         cluster, problems = run.cluster, Problems()
         path = cluster.settings["cluster_render_dir"] or Path.cwd() / "rendered" / cluster.name
         folder = RenderFolder(path, cluster.name)
-        folder.refuse_within([Path(source) for source in self.place.value("ansible_inventory_sources", [])])
+        refuse_within(self.place.inventories, path, "cluster_render_dir")
         rendered = render(run, self._secrets(run), problems)
         for warning in problems.warnings:
             warn(warning)

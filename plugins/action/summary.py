@@ -34,6 +34,9 @@ class ActionModule(RunAction):
             replacement.end_if_finished(run)
         if destroyed:
             say("\n".join([f"Cluster {run.cluster.name} is gone.", *run.notes]))
+        elif run.operation == "release" and not run.check_mode:
+            kept = f"Its secrets and client configs stay in {run.state.path}."
+            say("\n".join([*([] if failed else [f"Cluster {run.cluster.name} is released. {kept}"]), *run.notes]))
         elif not run.only_looks:
             say(f"\n{summarise(run)}\n")
         if failed:

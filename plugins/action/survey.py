@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 from typing import Any, ClassVar
 
 from ..plugin_utils.engine.action import Outcome, RunAction
@@ -9,6 +10,7 @@ from ..plugin_utils.engine.queue import queue
 from ..plugin_utils.inventory.specs import HypervisorSpec
 from ..plugin_utils.model.run import Run
 from ..plugin_utils.nodes.guests import address_batches, console_batches
+from ..plugin_utils.planning.bare import look_at_bare
 from ..plugin_utils.planning.identity import owner_of
 from ..plugin_utils.providers.backend import Batches
 from ..plugin_utils.providers.registry import backends
@@ -34,11 +36,21 @@ class ActionModule(RunAction):
             batches = console_batches(run)
         else:
             batches = {name: _survey(run, hypervisor) for name, hypervisor in run.inventory.hypervisors.items()}
+            look_at_bare(run)
         queue(self.store, run, batches)
         return Outcome()
 
 
 def _survey(run: Run, hypervisor: HypervisorSpec) -> Batches:
-    batches = backends()[hypervisor.kind].survey_batches(run.inventory, owner_of(run), hypervisor)
-    may_set_up = run.may_change and run.operation != "destroy" and Phase.SETUP.is_in(run.stages)
+    batches = backends()[hypervisor.kind].survey_batches(run.inventory, owner_of(run), hypervisor, _others(run))
+    may_set_up = (
+        run.may_change and run.operation not in ("destroy", "adopt", "release") and Phase.SETUP.is_in(run.stages)
+    )
     return {step: batch for step, batch in batches.items() if may_set_up or step.phase is not Phase.SETUP}
+
+
+def _others(run: Run) -> list[str]:
+    """The name patterns of the unmarked VMs that the run wants described."""
+    if run.operation == "adopt":
+        return [glob.escape(node.vm_name) for node in run.inventory.nodes.values() if not node.bare]
+    return list(run.cluster.settings["cluster_discover"]) if run.operation == "discover" else []

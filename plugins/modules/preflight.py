@@ -14,7 +14,9 @@ extends_documentation_fragment:
   - kiln.cluster.attributes.action
 options:
   operation:
-    description: The playbook that is running. V(status) takes no lock; V(destroy) and V(restore) need C(confirm).
+    description:
+      - The playbook that is running. V(status) and V(discover) take no lock.
+      - V(destroy), V(restore), V(adopt) and V(release) need C(confirm).
     type: str
     default: site
 """

@@ -69,7 +69,7 @@ class RunAction(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        self.store, self.place = RunStore(), Place(self._task, self._templar, task_vars or {})
+        self.store, self.place = RunStore(), Place(self._task, self._templar, task_vars or {}, self._play_context)
         options = plain(self.validate_argument_spec(dict(self.OPTIONS))[1])
         step = " ".join([self._name, *(options[key] for key, option in self.OPTIONS.items() if option.get("required"))])
         try:
@@ -108,7 +108,7 @@ class RunAction(ActionBase):
             run.locked = True
         if locks or not run.results:
             run.known_secrets = load_secrets(run.cluster)
-        if run.part(Queue).busy and not self.COLLECTS:
+        if run.part(Queue) and not self.COLLECTS:
             run.failures += [*settle(self.store, run), "the step that takes in the hypervisors' results was skipped"]
         require(run, self._name, self.NEEDS)
 

@@ -22,6 +22,8 @@ class Agenda:
     distribution: str | None = None
     busy: dict[str, str] = field(default_factory=dict)  # The kind of each hypervisor that has work.
     busy_kinds: list[str] = field(default_factory=list)
+    has_chores: bool = False  # On machines that are no VMs.
+    has_work: bool = False
     destroy_is_unproven: bool = False
     record_is_stale: bool = False
     nodes_are_up: bool = False
@@ -54,6 +56,8 @@ class Agenda:
             distribution=run.cluster.distribution,
             busy=busy,
             busy_kinds=sorted(set(busy.values())),
+            has_chores=bool(run.part(Queue).chores),
+            has_work=bool(run.part(Queue)),
             destroy_is_unproven=run.may_change and not (run.gone or run.failures or run.unobserved),
             record_is_stale=run.may_change and run.records.stale,
             nodes_are_up=nodes_are_up,
@@ -96,4 +100,4 @@ def _leads(run: Run) -> list[str]:
     """One selected host per hypervisor, as far as --limit leaves that many, and the nodes that run their own tasks."""
     hypervisors = run.inventory.hypervisors
     selected = [name for name in (*hypervisors, *run.inventory.nodes) if name in run.selection]
-    return [name for index, name in enumerate(selected) if index < len(hypervisors) or has_hooks(run, name)]
+    return [name for index, name in enumerate(selected) if index < (len(hypervisors) or 1) or has_hooks(run, name)]

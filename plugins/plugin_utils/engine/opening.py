@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ansible import constants, context
 from ansible.errors import AnsibleError
 from ansible.template import trust_as_template
 
@@ -19,11 +20,17 @@ from ..inventory.variable import Scope
 from ..model.run import Run
 from ..model.stages import ALL_STAGES, select_stages
 from ..output import plain, warn
+from ..resolving.connection import SUDO_PASSWORDS
 from ..resolving.reader import LAYER
 from ..resolving.resolve import Source, all_variables, resolve
 from .store import RunStore
 
-_NEED_CONFIRMING = ("destroy", "restore")
+_NEED_CONFIRMING = {
+    "destroy": "erases the data of",
+    "restore": "erases the data of",
+    "adopt": "lets Kiln change and delete the machines of",
+    "release": "ends Kiln's care of",
+}
 _LOCKSTEP_STRATEGIES = ("linear", "debug")
 _IN_THE_INVENTORY = "put it in the inventory, such as group_vars/all.yml, or pass it with -e"
 
@@ -39,6 +46,7 @@ class Place:
     task: Any
     templar: Any
     variables: Mapping[str, Any]
+    play_context: Any
 
     def value(self, name: str, default: Any = None) -> Any:
         return plain(self.templar.template(self.variables.get(name, default)))
@@ -53,7 +61,10 @@ class Place:
     def open(self, store: RunStore, operation: str) -> Run:
         problems = Problems()
         inventory = resolve(
-            self._source(problems), problems, needs_nodes=operation != "destroy", needs_access=operation != "render"
+            self.source(problems, operation),
+            problems,
+            needs_nodes=operation not in ("destroy", "release", "discover"),
+            needs_access=operation != "render",
         )
         for warning in problems.warnings:
             warn(warning)
@@ -87,6 +98,21 @@ class Place:
         problems.raise_any()
 
     @property
+    def inventories(self) -> list[Path]:
+        return [Path(source) for source in self.value("ansible_inventory_sources", [])]
+
+    @property
+    def _ssh_defaults(self) -> dict[str, Any]:
+        # The context has this host's own password, if it has one, and that is not for the others.
+        typed = None if any(name in self.variables for name in SUDO_PASSWORDS) else self.play_context.become_pass
+        return {
+            "ansible_user": context.CLIARGS.get("remote_user"),
+            "ansible_private_key_file": context.CLIARGS.get("private_key_file"),
+            "ansible_host_key_checking": constants.HOST_KEY_CHECKING,
+            "ansible_become_password": typed,
+        }
+
+    @property
     def _host(self) -> str:
         return str(self.variables["inventory_hostname"])
 
@@ -106,7 +132,7 @@ class Place:
             if key in declared or key not in own or (own[key] is not value and own[key] != value)
         }
 
-    def _source(self, problems: Problems) -> Source:
+    def source(self, problems: Problems, operation: str) -> Source:
         """A play may set what holds for the whole cluster. What describes a host must be there for every playbook."""
         cluster_wide = {variable.name for variable in all_variables() if Scope.CLUSTER in variable.scope}
         given = {}
@@ -118,13 +144,15 @@ class Place:
         hostvars = self.variables["hostvars"]
         # One that this host lacks may be a role's default, which another host's own value beats.
         overriding = {key: value for key, value in given.items() if key in self._of_the_host}
-        sources = [Path(source) for source in self.value("ansible_inventory_sources", [])]
-        first = next((source for source in sources if source.exists()), Path.cwd()).absolute()
+        if operation == "discover" and "cluster_name" not in self.variables:
+            given["cluster_name"] = "discovered"
+        first = next((source for source in self.inventories if source.exists()), Path.cwd()).absolute()
         return Source(
             plain(self.variables["groups"]),
             lambda host: ChainMap(overriding, hostvars[host], given) if given else hostvars[host],
             first if first.is_dir() else first.parent,
             self._render,
+            plain(self._ssh_defaults),
         )
 
     def _selection(self, inventory: Inventory) -> frozenset[str]:
@@ -163,11 +191,22 @@ class Place:
             raise KilnError(f"the template cannot be rendered: {str(error).splitlines()[0]}") from None
 
 
+def require_operation(run: Run, operation: str) -> None:
+    """For a step whose survey, and whose need of consent, follow from what the run was opened for."""
+    if run.operation != operation:
+        advice = f"run the role preflight with preflight_operation: {operation} first"
+        raise KilnError(f"this run was opened for {run.operation}; {advice}")
+
+
 def check_consent(run: Run, operation: str) -> None:
     name = run.cluster.name
     if operation != "site" and run.stages != ALL_STAGES:
         raise KilnError(f"only site has stages, and {operation} runs whole; leave out --tags and --skip-tags")
     if operation == "destroy" and run.limited:
         raise KilnError("destroy takes the whole cluster, so it refuses --limit; for one node, set vm_state: absent")
+    if operation in ("adopt", "release") and run.limited:
+        raise KilnError(f"{operation} takes the whole cluster, so it refuses --limit")
     if operation in _NEED_CONFIRMING and not run.check_mode and str(run.confirm).partition("/")[0] != name:
-        raise KilnError(f"{operation} erases the data of the cluster {name}; to go on, add -e confirm={name}")
+        raise KilnError(
+            f"{operation} {_NEED_CONFIRMING[operation]} the cluster {name}; to go on, add -e confirm={name}"
+        )

@@ -11,7 +11,8 @@ from ...module_utils.errors import KilnError
 from ..inventory.specs import HypervisorSpec
 from ..model.run import Run
 from ..nodes.guests import learn
-from ..planning.planner import Aftermath, take_effect
+from ..planning.bare import Chores, read_bare
+from ..planning.planner import Aftermath, ClusterPlan, take_effect
 from ..providers.backend import Arguments, Batches, Route
 from ..providers.registry import backends
 from ..providers.table import Phase, Step
@@ -25,6 +26,11 @@ _SYSTEM_PYTHON = "/usr/bin/python3"
 class Queue:
     busy: tuple[str, ...] = ()  # The hypervisors that have batches to run.
     effects: Sequence[Aftermath] = ()
+    chores: Chores = field(default_factory=dict)
+    chore_errors: Mapping[str, str] | None = None  # None until the chores have been tried.
+
+    def __bool__(self) -> bool:
+        return bool(self.busy or self.chores)
 
 
 @dataclass
@@ -56,7 +62,7 @@ class Work:
         return None if self.error else next((s for s in due if backends()[self.kind].is_due(s, self.results)), None)
 
 
-def queue(store: RunStore, run: Run, batches: Mapping[str, Batches], effects: Sequence[Aftermath] = ()) -> None:
+def queue(store: RunStore, run: Run, batches: Mapping[str, Batches], plan: ClusterPlan | None = None) -> None:
     """Replace the queued work with these batches, by hypervisor."""
     for name, steps in batches.items():
         hypervisor = run.inventory.hypervisors[name]
@@ -65,16 +71,21 @@ def queue(store: RunStore, run: Run, batches: Mapping[str, Batches], effects: Se
         Work(name, hypervisor.kind, routes, {step: _python(hypervisor, routes[step]) for step in routes}).save(store)
         for step, arguments in steps.items():
             store.write(f"batch {name} {step}", arguments)
-    run.keep(Queue(tuple(batches), effects))
+    run.keep(Queue(tuple(batches), plan.effects, plan.chores) if plan else Queue(tuple(batches)))
 
 
 def settle(store: RunStore, run: Run) -> list[str]:
     """Bring the run up to date with the queued work. Gives the hypervisors' errors."""
-    effects, done = run.part(Queue).effects, _collect(store, run)
+    queued, done = run.part(Queue), _collect(store, run)
     for result in (w.results[step] for w in done.values() for step in w.results if step.phase is Phase.GUESTS):
         learn(run, result.get("guests", {}))
     errors = {name: f"{name}: {work.error}" for name, work in done.items() if work.error}
-    take_effect(run, effects, errors)
+    skipped = dict.fromkeys(queued.chores, "the step that works on it was skipped")
+    errors |= {
+        name: f"{name}: {why}"
+        for name, why in (skipped if queued.chore_errors is None else queued.chore_errors).items()
+    }
+    take_effect(run, queued.effects, errors)
     return list(errors.values())
 
 
@@ -89,6 +100,7 @@ def read_surveys(store: RunStore, run: Run, owner: str | None) -> None:
             run.surveys[name] = backends()[work.kind].read_survey(run.inventory, owner, hypervisor, work.results)
         except KilnError as error:
             run.unobserved[name] = str(error)
+    read_bare(run, owner)
 
 
 def _collect(store: RunStore, run: Run) -> dict[str, Work]:

@@ -17,6 +17,8 @@ _STEPS = {
     "reach": ("reach",),
     "rolling": ("rolling plan",),
     "backup": ("backup",),
+    "adopt": ("adopt",),
+    "release": ("release",),
     "restore": ("restore open", "restore apply"),
 }
 

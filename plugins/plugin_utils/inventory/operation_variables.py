@@ -41,7 +41,7 @@ VARIABLES = (
         "cluster_backup",
         Scope.CLUSTER,
         values.path,
-        "The backup that `restore` reads.",
+        "The backup that `restore` reads, or a plain etcd snapshot.",
         default_doc="the newest in the state folder",
     ),
     Variable(
@@ -50,6 +50,20 @@ VARIABLES = (
         values.path,
         "The folder into which [`render`](previewing.md#rendering) writes, outside the inventory's own.",
         default_doc="`rendered/NAME` in the current folder",
+    ),
+    Variable(
+        "cluster_discover",
+        Scope.CLUSTER,
+        values.list_of(values.text),
+        "The VMs that [`discover`](from-terraform.md) reads, as name patterns such as `k3s-*`.",
+        default=["*"],
+    ),
+    Variable(
+        "cluster_discover_dir",
+        Scope.CLUSTER,
+        values.path,
+        "The new or empty folder into which `discover` writes an inventory.",
+        default_doc="`discovered` in the current folder",
     ),
     Variable("cluster_status_file", Scope.CLUSTER, values.path, "A file to which `status` also writes JSON."),
     Variable(

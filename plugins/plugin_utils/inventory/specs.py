@@ -12,6 +12,7 @@ from typing import Any
 
 FIRST_NIC = "primary"
 NO_HYPERVISOR = "none"
+PREINSTALLED = "preinstalled"  # In place of a first boot, for a machine that is no VM and has its system already.
 EVERYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 
 
@@ -188,6 +189,16 @@ class DeviceSpec:
 
 
 @dataclass(frozen=True)
+class UserLogin:
+    """How Ansible itself would log in: to a machine that is no VM, or to a guest that has no key of Kiln's yet."""
+
+    host: str | None = None
+    user: str | None = None
+    arguments: tuple[str, ...] = ()  # For `ssh`, without the user, the port and the destination.
+    sudo_password: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
 class Connection:
     """What Ansible's SSH settings say of the way to a node."""
 
@@ -197,6 +208,7 @@ class Connection:
     jump: tuple[str, ...] = ()  # The arguments with which `ssh` logs in to its bastion.
     proxy_command: str = ""  # One that is no plain `ssh -W`.
     options: tuple[str, ...] = ()  # The rest, as lines of an ssh_config.
+    own: UserLogin = UserLogin()
 
 
 @dataclass(frozen=True)

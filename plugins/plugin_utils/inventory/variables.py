@@ -199,7 +199,7 @@ CLUSTER_VARIABLES = (
 
 NODE_VARIABLES = (
     Variable("vm_hypervisor", NODE, list_of(text), "A hypervisor, or a list or group to spread over. A VM that exists "
-             "stays where it is.", [], "all hypervisors"),
+             "stays where it is. `none` is [a machine that is no VM](bare-machines.md).", [], "all hypervisors"),
     Variable("vm_state", NODE, choice("running", "stopped", "absent"), "`running`, `stopped` or `absent`.", "running"),
     Variable("vm_name", NODE, values.identifier, "The VM's name on the hypervisor.", default_doc="the inventory name"),
     Variable("vm_hostname", NODE, values.hostname, "The guest's hostname, and its name in Kubernetes.",

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from ...module_utils.changes import Change, Kind
 from ..inventory.specs import Connection, NodeSpec, Role
 from .provenance import Built
-from .survey import FoundVm
+from .survey import FoundVm, OtherVm
 
 
 @dataclass
 class Machine:
-    """One VM of the cluster: wanted, found, or both."""
+    """One VM of the cluster, or a machine that is no VM: wanted, found, or both."""
 
     name: str
     role: Role
@@ -34,6 +34,11 @@ class Machine:
     error: str = ""  # Why it did not, or why its API did not: the summary fails with this and its console's tail.
     console: str | None = None
     changes: list[Change] = field(default_factory=list)  # Of the VM, as of the last plan that converged it.
+    other: OtherVm | None = None  # The unmarked VM of its name, which `adopt` would take.
+
+    @property
+    def bare(self) -> bool:
+        return bool(self.spec and self.spec.bare)
 
     @property
     def vm_name(self) -> str:

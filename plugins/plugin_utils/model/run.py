@@ -29,10 +29,11 @@ class Run:
     scratch_dir: Path  # Private, and gone when the run ends.
     confirm: str = ""
     known_secrets: Secrets | None = None
+    secrets_are_new: bool = False  # They were made before any survey, and are not stored yet.
     stages: frozenset[Stage] = ALL_STAGES
     results: list[str] = field(default_factory=list)  # The steps on the controller that have one, in order.
     surveys: dict[str, Survey] = field(default_factory=dict)
-    unobserved: dict[str, str] = field(default_factory=dict)  # Why, by hypervisor.
+    unobserved: dict[str, str] = field(default_factory=dict)  # Why, by hypervisor or machine that is no VM.
     machines: dict[str, Machine] = field(default_factory=dict)  # The control plane first.
     records: Records = field(default_factory=Records)
     locked: bool = False  # It holds the state folder's lock.
@@ -60,7 +61,7 @@ class Run:
 
     @property
     def only_looks(self) -> bool:
-        return self.operation in ("status", "render")
+        return self.operation in ("status", "render", "discover")
 
     @property
     def may_change(self) -> bool:

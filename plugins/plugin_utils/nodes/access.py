@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import yaml
 
 from ...module_utils.serialise import dump_yaml
 from ..firstboot.seed import SSH_FIRST_BOOTS
+from ..inventory.specs import PREINSTALLED, Connection
 from ..model.machine import Machine
 from ..model.run import Run
 from ..state.folder import KNOWN_HOSTS, OVERLAY, SSH_CONFIG, SSH_KEY, StateFolder
@@ -19,16 +21,50 @@ _HEADER = "# Written by Kiln on every run.\n"
 
 
 def has_ssh(machine: Machine) -> bool:
-    return machine.built is not None and machine.built.first_boot in SSH_FIRST_BOOTS
+    return machine.built is not None and machine.built.first_boot in (*SSH_FIRST_BOOTS, PREINSTALLED)
+
+
+def has_kilns_key(machine: Machine) -> bool:
+    """Any other machine that has SSH is reached as the user would reach it."""
+    built = machine.built
+    return built is not None and built.first_boot in SSH_FIRST_BOOTS and (bool(built.host_key) or not built.adopted)
+
+
+def connect(run: Run, machine: Machine, connection: Connection, jump: tuple[str, ...] = ()) -> None:
+    """Set the way to the machine. `jump` leads to its network, if the connection names no way of its own."""
+    machine.connection, machine.jump = connection, connection.jump or jump
+    # Such a command leads to one port only, so tunnels go through the node itself.
+    if connection.proxy_command and has_kilns_key(machine):
+        machine.jump = ("-F", str(run.scratch_dir / SSH_CONFIG), machine.name)
+    elif connection.proxy_command and has_ssh(machine):
+        machine.jump = (*([f"-p{connection.port}"] if connection.port else []), *user_login(machine))
+
+
+def user_login(machine: Machine) -> tuple[str, ...]:
+    """The arguments with which `ssh` logs in as the user would, the destination last."""
+    connection, own = machine.connection, machine.connection.own
+    user = (machine.spec and not machine.bare and machine.spec.settings["vm_user"]) or own.user
+    arguments = own.arguments
+    if machine.jump and not (connection.jump or connection.proxy_command):
+        # Only its hypervisor leads to it. ssh takes the first proxy that it is given, but refuses -J beside one.
+        kept = (word for before, word in pairwise(["", *arguments]) if "-J" not in (before, word[:2]))
+        arguments = (f"-oProxyCommand={proxy_command(machine.jump)}", *kept)
+    patience = ("-oConnectTimeout=10", "-oServerAliveInterval=10")
+    return (*(("-l", user) if user else ()), *arguments, *patience, own.host or machine.address or machine.name)
+
+
+def proxy_command(jump: Sequence[str]) -> str:
+    """Not ProxyJump, which would log in to the bastion with the node's settings too."""
+    return f"ssh -oConnectTimeout=10 -W '[%h]:%p' {shlex.join(jump).replace('%', '%%')}"
 
 
 def write_access_files(run: Run, *, for_user: bool) -> bool:
     """Write the run's own SSH files and, if asked, the state folder's. Says whether the state folder changes."""
-    machines = [machine for machine in run.machines.values() if machine.exists]
+    machines = [m for m in run.machines.values() if m.exists and not m.bare and has_kilns_key(m) == has_ssh(m)]
     logins = [machine for machine in machines if has_ssh(machine)]
     keys = {
         SSH_KEY: run.secrets.client_key.private,
-        KNOWN_HOSTS: "".join(f"{m.vm_name} {run.secrets.host_key(m.vm_name).public}\n" for m in logins),
+        KNOWN_HOSTS: "".join(f"{m.vm_name} {_host_key(run, m)}\n" for m in logins),
     }
     for name, content in {**keys, SSH_CONFIG: _ssh_config(logins, run.scratch_dir)}.items():
         StateFolder(run.scratch_dir).write(name, content)
@@ -36,10 +72,14 @@ def write_access_files(run: Run, *, for_user: bool) -> bool:
         return False
     files = {OVERLAY: _overlay(run, machines)}
     # These would lose the nodes of a hypervisor that did not answer.
-    if logins and not (run.unobserved and run.state.read(SSH_CONFIG)):
+    if logins and not (run.unobserved.keys() & run.inventory.hypervisors.keys() and run.state.read(SSH_CONFIG)):
         files |= {**keys, SSH_CONFIG: _ssh_config(logins, run.state.path)}
     written = [run.state.write(name, content, check_mode=run.check_mode) for name, content in files.items()]
     return any(written)
+
+
+def _host_key(run: Run, machine: Machine) -> str:
+    return (machine.built and machine.built.host_key) or run.secrets.host_key(machine.vm_name).public
 
 
 def last_known_hypervisors(run: Run) -> dict[str, str]:
@@ -57,7 +97,7 @@ def _unobserved_hosts(run: Run) -> dict[str, dict[str, Any]]:
 
 def hand_over(run: Run, machines: Sequence[Machine]) -> list[dict[str, Any]]:
     """For the plays that follow in this run. They use its own files, which check mode and `status` write too."""
-    reachable = (m for m in machines if m.spec and m.running and m.address and has_ssh(m))
+    reachable = (m for m in machines if m.spec and m.running and m.address and has_kilns_key(m))
     return [{"name": machine.name, **_variables(run, machine, run.scratch_dir)} for machine in reachable]
 
 
@@ -93,9 +133,8 @@ def _ssh_config(machines: Sequence[Machine], folder: Path) -> str:
             lines += [f"Host {machine.name}", f"  HostName {machine.address}", f"  User {machine.built.user}"]
             lines += [f"  HostKeyAlias {machine.vm_name}", *(f"  {option}" for option in connection.options)]
             lines += [f"  Port {machine.port or connection.port}"] if connection.port else []
-            # Not ProxyJump, which would log in to the bastion with this file too.
-            jump = f"ssh -oConnectTimeout=10 -W '[%h]:%p' {shlex.join(machine.jump).replace('%', '%%')}"
-            lines += [f"  ProxyCommand {connection.proxy_command or jump}"] if machine.jump else []
+            proxy = connection.proxy_command or proxy_command(machine.jump)
+            lines += [f"  ProxyCommand {proxy}"] if machine.jump else []
     lines += [
         "Host *",
         f"  IdentityFile {_quoted(folder / SSH_KEY)}",

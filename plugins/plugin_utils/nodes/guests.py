@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from ipaddress import ip_address
 
-from ..inventory.specs import NodeSpec
+from ..inventory.specs import NicSpec, NodeSpec
 from ..model.machine import Machine
 from ..model.run import Run
 from ..providers.backend import Arguments, Batches
@@ -40,18 +40,22 @@ def learn(run: Run, guests: Mapping[str, Arguments]) -> None:
     """Take in the result of a `guests` batch."""
     for machine in run.machines.values():
         if (guest := guests.get(machine.vm_name)) and machine.built:
-            seen = map(ip_address, guest.get("addresses", {}).get(machine.built.lifeline.mac, ()))
-            extras = machine.built.lifeline.extra_addresses
-            usable = sorted((ip for ip in seen if not ip.is_link_local), key=lambda ip: (str(ip) in extras, ip.version))
+            usable = usable_address(machine.built.lifeline, guest.get("addresses", {}))
             if usable and (machine.address is None or machine.name in doubts_of(run).names):
-                machine.address = str(usable[0])
+                machine.address = usable
             machine.console = guest.get("console") or machine.console
+
+
+def usable_address(nic: NicSpec, by_mac: Mapping[str, Sequence[str]]) -> str | None:
+    seen = (ip for ip in map(ip_address, by_mac.get(nic.mac or "", ())) if not ip.is_link_local)
+    best = min(seen, key=lambda ip: (str(ip) in nic.extra_addresses, ip.version), default=None)
+    return str(best) if best else None
 
 
 def _by_hypervisor(machines: Sequence[Machine]) -> dict[str, list[Machine]]:
     grouped: dict[str, list[Machine]] = {}
     for machine in machines:
-        if machine.hypervisor and machine.exists:
+        if machine.hypervisor and machine.exists and not machine.bare:
             grouped.setdefault(machine.hypervisor, []).append(machine)
     return grouped
 

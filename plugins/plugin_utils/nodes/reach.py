@@ -13,6 +13,7 @@ from ..firstboot.login import KEY_TAG, Login
 from ..model.machine import Machine
 from ..model.run import Run
 from ..output import warn
+from .access import has_kilns_key
 from .doubts import doubts_of
 from .ssh import Ssh
 from .waiting import GaveUp, NotYet, for_each, wait_for
@@ -38,9 +39,11 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
     def log_in(machine: Machine) -> list[str]:
         if machine.spec is None or machine.built is None:
             raise KilnError("it is not in the inventory")
+        if not has_kilns_key(machine):
+            return wait_for("SSH", lambda: ssh.run(machine, "true"), timeout=_patience(machine, wait)).stdout.split()
         login = Login.of(replace(machine.spec, vm_name=machine.vm_name), run.secrets)
         inputs = {
-            "first_boot": machine.built.first_boot,
+            "first_boot": "" if machine.built.adopted else machine.built.first_boot,
             "patience": "10" if wait else "0",
             "user": machine.built.user,
             "keys": "\n".join(login.keys),
@@ -64,7 +67,7 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
         if machine.address is None:
             raise KilnError("no DHCP lease, guest agent or ARP entry gave its address; set vm_ip, or install the agent")
         ssh.disconnect(machine)
-        limit = machine.spec.boot_timeout if wait else 0
+        limit = _patience(machine, wait)
         try:
             return wait_for(f"SSH at {machine.address}", probe, timeout=doubts.timeout(machine, limit))
         except GaveUp as error:
@@ -77,10 +80,15 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
     for machine in machines:
         machine.reached = machine.name in words
         machine.error = errors.get(machine.name, "") if wait else ""
-        shared = machine.hypervisor and run.inventory.hypervisors[machine.hypervisor].connection.port
+        hypervisor = run.inventory.hypervisors.get(machine.hypervisor or "")
+        shared = hypervisor and hypervisor.connection.port
         if machine.port not in (None, port := machine.connection.port) and port != shared:
             warn(f"{machine.name}: ansible_port: no sshd answers at {port}, so Kiln uses {machine.port}")
         if machine.fresh and "cloud-init-errors" in words.get(machine.name, ()):
             warn(f"{machine.name}: cloud-init reported errors; run `cloud-init status --long` on it")
     changes = {name: [change for word, change in _CHANGES.items() if word in said] for name, said in words.items()}
     return {name: listed for name, listed in changes.items() if listed}
+
+
+def _patience(machine: Machine, wait: bool) -> int:
+    return machine.spec.boot_timeout if wait and machine.spec else 0

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import shlex
+import shutil
 import socket
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -18,6 +19,7 @@ from ..model.machine import Machine
 from ..model.run import Run
 from ..output import trace
 from ..state.folder import SSH_CONFIG
+from .access import has_kilns_key, has_ssh, user_login
 from .waiting import NotYet, wait_for
 
 _SSH_FAILED = 255
@@ -25,6 +27,11 @@ _USUAL_PORT = 22
 # It needs no shell on the bastion, and ends when its input closes, so that it cannot outlive a run that is killed.
 _TUNNEL = 'exec 3<&0; { cat <&3; kill $$; } >/dev/null 2>&1 & exec ssh -N "$@"'
 _AS_ROOT = 'if [ "$(id -u)" = 0 ]; then exec {0}; else exec sudo -n {0}; fi'
+# The password is the first line of the input, and must not reach the command where sudo does not ask for it.
+_AS_ROOT_BY_PASSWORD = (
+    'if [ "$(id -u)" = 0 ]; then read -r _; exec {0}; '
+    "elif sudo -n true 2>/dev/null; then read -r _; exec sudo -n {0}; else exec sudo -S -p '' {0}; fi"
+)
 # The braces make the shell read the whole script first, so that no command in it can swallow the rest.
 _WHOLE_SCRIPT = "{{\n{}\n}} </dev/null\n"
 
@@ -67,7 +74,7 @@ class Ssh:
     def disconnect(self, machine: Machine) -> None:
         """Drop the kept connection, which a restart of the VM leaves dead."""
         if (self._sockets / _socket_name(machine)).exists():
-            command = [*self._ssh(machine), "-O", "exit", machine.name]
+            command = self._ssh(machine, "-O", "exit")
             subprocess.run(command, cwd=self._sockets, capture_output=True, check=False)
 
     def find_port(self, machine: Machine) -> None:
@@ -82,7 +89,7 @@ class Ssh:
                 errors.append(error)
         raise errors[0]
 
-    def _ssh(self, machine: Machine) -> list[str]:
+    def _ssh(self, machine: Machine, *options: str) -> list[str]:
         # The socket's path is relative because the whole of it may not exceed about 100 bytes.
         sharing = [
             "-oControlMaster=auto",
@@ -91,7 +98,8 @@ class Ssh:
             "-oBatchMode=yes",
             *([f"-p{machine.port}"] if machine.port else []),
         ]
-        return ["ssh", "-F", str(self._config), *sharing]
+        login = user_login(machine) if _as_user(machine) else ("-F", str(self._config), machine.name)
+        return ["ssh", *sharing, *options, *login]
 
     def _call(
         self,
@@ -106,14 +114,19 @@ class Ssh:
             raise Unreachable("its address is not known")
         if machine.connection.port not in (None, _USUAL_PORT) and machine.port is None:
             self.find_port(machine)
-        command_line = [*self._ssh(machine), machine.name, _AS_ROOT.format(command)]
+        password = _sudo_password(machine)
+        command_line = [*self._ssh(machine), (_AS_ROOT_BY_PASSWORD if password else _AS_ROOT).format(command)]
         trace(machine.name, command_line)
         # Files, not pipes: the kept connection inherits them, and a pipe would stay open for as long as it lives.
-        with tempfile.TemporaryFile(dir=self._sockets) as stdout, tempfile.TemporaryFile(dir=self._sockets) as stderr:
+        with (
+            tempfile.TemporaryFile(dir=self._sockets) as stdout,
+            tempfile.TemporaryFile(dir=self._sockets) as stderr,
+            self._after_line(password, stdin) if password else nullcontext(stdin) as source,
+        ):
             try:
                 status = subprocess.run(
                     command_line,
-                    stdin=stdin or subprocess.DEVNULL,
+                    stdin=source or subprocess.DEVNULL,
                     stdout=into or stdout,
                     stderr=stderr,
                     cwd=self._sockets,
@@ -128,10 +141,40 @@ class Ssh:
             reply = Reply(status, _content(stdout), _content(stderr))
         if status == _SSH_FAILED:
             machine.port = None
-            raise Unreachable(_last_line(reply.stderr) or f"the connection to {machine.address} broke")
+            why = _last_line(reply.stderr) or f"the connection to {machine.address} broke"
+            raise Unreachable(why + _advice(machine, why))
         if status and check:
-            raise KilnError(reply.stderr.strip() or f"a command ended with status {status}")
+            why = reply.stderr.strip() or f"a command ended with status {status}"
+            raise KilnError(why + _advice(machine, why))
         return reply
+
+    @contextmanager
+    def _after_line(self, line: str, rest: IO[bytes] | None) -> Iterator[IO[bytes]]:
+        with tempfile.TemporaryFile(dir=self._sockets) as joined:
+            joined.write(f"{line}\n".encode())
+            if rest:
+                shutil.copyfileobj(rest, joined)
+            joined.seek(0)
+            yield joined
+
+
+def _as_user(machine: Machine) -> bool:
+    return has_ssh(machine) and not has_kilns_key(machine)
+
+
+def _sudo_password(machine: Machine) -> str:
+    """A guest that Kiln built needs none, so it is told none."""
+    return machine.connection.own.sudo_password if machine.bare or (machine.built and machine.built.adopted) else ""
+
+
+def _advice(machine: Machine, error: str) -> str:
+    user = "ansible_user" if machine.bare else "vm_user"
+    advice = {
+        "Host key verification failed": "log in once with ssh, so that your known_hosts has its key",
+        "Permission denied (": f"check {user} and ansible_ssh_private_key_file, or your agent",
+        "sudo:": "give sudo's password with -K or ansible_become_password",
+    }
+    return next((f" ({advice[sign]})" for sign in advice if sign in error and _as_user(machine)), "")
 
 
 @contextmanager
@@ -174,7 +217,9 @@ def forward(jump: tuple[str, ...], option: Callable[[int], str]) -> Iterator[int
 
 
 def _socket_name(machine: Machine) -> str:
-    return hashlib.sha256(f"{machine.name} {machine.address} {machine.port}".encode()).hexdigest()[:16]
+    return hashlib.sha256(f"{machine.name} {machine.address} {machine.port} {_as_user(machine)}".encode()).hexdigest()[
+        :16
+    ]
 
 
 def _content(file: IO[bytes]) -> str:

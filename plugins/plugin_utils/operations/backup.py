@@ -10,8 +10,10 @@ import os
 import shutil
 import tarfile
 import tempfile
+import zipfile
 import zlib
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -31,6 +33,7 @@ _MANIFEST = "backup.json"
 _SNAPSHOT = "etcd.db"
 _VARIABLES = "variables.yml"
 _DIGEST_SIZE = 32
+_BOLT_MAGIC = bytes.fromhex("edda0ced")  # In the first page of etcd's database, after 16 bytes.
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,26 @@ def read_backup(file: Path, scratch_dir: Path) -> Backup:
         raise KilnError(f"cluster_backup: {file} is not a whole Kiln backup ({error}); choose another") from None
     _verify_snapshot(snapshot, f"the snapshot in {file}")
     return backup
+
+
+def read_snapshot(file: Path, scratch_dir: Path) -> Path | None:
+    """The verified copy of a plain etcd snapshot, which k3s may have zipped. None for any other file."""
+    snapshot = scratch_dir / _SNAPSHOT
+    try:
+        with ExitStack() as stack:
+            source: IO[bytes] = stack.enter_context(file.open("rb"))
+            start = source.read(20)
+            source.seek(0)
+            if start.startswith(b"PK"):
+                archive = stack.enter_context(zipfile.ZipFile(source))
+                source = stack.enter_context(archive.open(archive.namelist()[0]))
+            elif not start.endswith(_BOLT_MAGIC):
+                return None
+            shutil.copyfileobj(source, stack.enter_context(snapshot.open("wb")))
+    except (OSError, zipfile.BadZipFile, zlib.error, IndexError) as error:
+        raise KilnError(f"cluster_backup: {file} is not a whole Kiln backup or snapshot ({error})") from None
+    _verify_snapshot(snapshot, f"the snapshot {file}")
+    return snapshot
 
 
 def _verify_snapshot(file: Path, what: str) -> None:

@@ -176,8 +176,9 @@ def _announce(run: Run, schedule: Schedule, overture: str | None) -> None:
 def _describe(run: Run, turn: Turn) -> str:
     if run.machines[turn.names[0]].role is Role.VM or member_steps(run) is None:
         return str(turn)
+    end = "take Kubernetes off" if run.machines[turn.names[0]].bare else "delete the VM"
     stages = {
-        Verb.REMOVE: "drain, remove from the cluster, delete the VM",
+        Verb.REMOVE: f"drain, remove from the cluster, {end}",
         Verb.REPLACE: "stage the new disk, drain, remove from the cluster, swap the disk, rejoin, wait until healthy",
         Verb.REJOIN: "join, wait until healthy",
         Verb.UNCORDON: "wait until healthy, uncordon",

@@ -21,6 +21,11 @@ def chosen(run: Run) -> list[Machine]:
     machines = [machine for machine in run.machines.values() if machine.name in run.selection and not machine.leaving]
     if not machines:
         raise KilnError("--limit names no node that could be replaced; name the nodes, not their hypervisor")
+    if bare := [machine.name for machine in machines if machine.bare]:
+        raise KilnError(
+            f"{name_some(bare)}: vm_hypervisor: is none, so there is no root disk of Kiln's to swap; to start afresh, "
+            "run site.yml with vm_state: absent for the machine, and then without"
+        )
     if unseen := [machine.name for machine in machines if machine.hypervisor is None]:
         raise KilnError(f"{name_some(unseen)} may be on a hypervisor that did not answer; run again when it does")
     return machines

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from ...module_utils.errors import KilnError
 from ..inventory.problems import name_some
 from ..model.run import Run
 from ..output import say
+from ..planning.identity import mint_secrets
 from ..state.folder import BACKUPS
-from .backup import SUFFIX, Backup, read_backup
+from .backup import SUFFIX, Backup, read_backup, read_snapshot
 from .steps import Steps, steps_for
 
 
@@ -24,7 +26,9 @@ def open_backup(run: Run) -> Backup:
     if run.limited:
         raise KilnError("restore takes the whole cluster, so it refuses --limit")
     steps = _steps(run)
-    backup = read_backup(run.cluster.settings["cluster_backup"] or _newest(run), run.scratch_dir)
+    file = run.cluster.settings["cluster_backup"] or _newest(run)
+    snapshot = read_snapshot(file, run.scratch_dir)
+    backup = _plain(run, steps, file, snapshot) if snapshot else read_backup(file, run.scratch_dir)
     if (backup.secrets.cluster, backup.distribution) != (run.cluster.name, run.cluster.distribution):
         raise KilnError(
             f"cluster_backup: {backup.file} is of the {backup.distribution} cluster {backup.secrets.cluster}, and this "
@@ -54,6 +58,16 @@ def restore(run: Run, backup: Backup) -> None:
     run.remember(founded=True, facts={**dict.fromkeys(run.record.facts), **backup.facts})
     _steps(run).restore(backup.snapshot)
     run.notes.append(f"Restored from {backup.file} of {backup.created}.")
+
+
+def _plain(run: Run, steps: Steps, file: Path, snapshot: Path) -> Backup:
+    """What a backup has beside its snapshot comes from the inventory."""
+    are_new = run.known_secrets is None
+    run.known_secrets = mint_secrets(run)
+    run.secrets_are_new = are_new
+    facts = steps.facts_for(snapshot)
+    written = datetime.fromtimestamp(file.stat().st_mtime, UTC).isoformat(timespec="seconds")
+    return Backup(file, written, run.cluster.distribution, facts, run.secrets, snapshot)
 
 
 def _steps(run: Run) -> Steps:

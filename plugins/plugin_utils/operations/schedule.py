@@ -134,7 +134,7 @@ def refuse_workers_ahead(
     behind = [
         server.name
         for server in run.control_plane
-        if server.exists and server.name not in due
+        if (server.exists or (server.hypervisor is None and not server.leaving)) and server.name not in due
         if server.name not in states
         or states[server.name].error
         or states[server.name].upgrades.keys() - set(cluster_wide)

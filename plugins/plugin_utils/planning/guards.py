@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from ipaddress import IPv4Network, IPv6Network, ip_address
 
 from ...module_utils.changes import Change, Kind
 from ...module_utils.errors import KilnError
 from ..inventory.problems import Problems, name_some
+from ..inventory.specs import Role
 from ..model.run import Run
 from ..providers.backend import Intent, Order
 from ..providers.registry import backends
@@ -43,6 +45,14 @@ def check_orders(
                 problems.add(name, change.field, f"{change.before} -> {change.after} is refused: {change.advice}")
     _check_addresses_in_use(run, orders, problems)
     _check_stops_keep_the_quorum(run, orders, problems)
+    _warn_of_machines_that_may_exist(orders, problems)
+
+
+def _warn_of_machines_that_may_exist(orders: Sequence[Order], problems: Problems) -> None:
+    for spec in (order.spec for order in orders if order.spec and order.intent is Intent.CONVERGE and not order.found):
+        if spec.role is not Role.VM and spec.connection.own.host and not (spec.bare or spec.address):
+            advice = "If the machine exists already, set vm_hypervisor: none; if the VM is meant, set vm_ip"
+            problems.warn(spec.name, "ansible_host", f"is not where Kiln will look: it makes a new VM. {advice}")
 
 
 def _check_addresses_in_use(run: Run, orders: Sequence[Order], problems: Problems) -> None:
@@ -96,11 +106,21 @@ def _check_prune(run: Run, problems: Problems) -> None:
 
 def _check_members_reach_each_other(run: Run, problems: Problems) -> None:
     segments: dict[str, list[str]] = defaultdict(list)
-    for machine in run.members:
+    nats: dict[IPv4Network | IPv6Network, str] = {}
+    for machine in sorted(run.members, key=lambda machine: machine.bare):
         if machine.built and machine.hypervisor and machine.spec and not machine.leaving:
-            hypervisor, nic = run.inventory.hypervisors[machine.hypervisor], machine.built.lifeline
-            private = backends()[hypervisor.kind].is_private(nic, hypervisor)
-            segments[f"NAT network {nic.network} on {hypervisor.name}" if private else "a bridge"].append(machine.name)
+            hypervisor, nic = run.inventory.hypervisors.get(machine.hypervisor), machine.built.lifeline
+            segment = "a bridge"
+            if hypervisor is None:  # Someone else's VM may well be on a hypervisor's own network.
+                segment = next((nats[net] for net in nats if ip_address(nic.addresses[0]) in net), "another network")
+            elif backends()[hypervisor.kind].is_private(nic, hypervisor):
+                segment = f"NAT network {nic.network} on {hypervisor.name}"
+                nats |= dict.fromkeys([*nic.networks(4), *nic.networks(6)], segment)
+            segments[segment].append(machine.name)
+    # Only static addresses show what is behind a NAT. Bridges and other networks are the user's to connect.
+    outside = [] if nats else segments.pop("another network", [])
+    if outside and segments.keys() - {"a bridge"}:
+        problems.warn(name_some(outside), "vm_hypervisor", "the VMs are behind NAT; unless it is too, give them a vm_bridge")
     (first, settled), *others = segments.items() or [("", [])]
     for segment, names in others:
         problems.add(

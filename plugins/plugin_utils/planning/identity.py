@@ -32,7 +32,7 @@ def load_secrets(cluster: ClusterSpec) -> Secrets | None:
 
 def refuse_if_secrets_are_lost(run: Run) -> None:
     """Stop if VMs that look like this inventory's exist, but not under the secrets that this run has."""
-    if run.known_secrets:
+    if run.known_secrets and not run.secrets_are_new:
         return
     names = {name for node in run.inventory.nodes.values() for name in (node.name, node.vm_name)}
     ours = [vm for survey in run.surveys.values() for vm in survey.vms if {vm.name, vm.provenance.host} & names]
@@ -55,9 +55,11 @@ def mint_secrets(run: Run) -> Secrets:
         and (section := distributions()[name].mint(run.inventory))
     ):
         secrets = replace(secrets, sections={**secrets.sections, name: section})
-    if secrets != run.known_secrets and run.unobserved:
+    if (secrets != run.known_secrets or run.secrets_are_new) and run.unobserved:
         reasons = "\n".join(f"- {hypervisor}: {reason}" for hypervisor, reason in run.unobserved.items())
-        raise KilnError(f"A new cluster needs every hypervisor to answer, as it may already exist on one:\n{reasons}")
+        places = "hypervisor" if run.unobserved.keys() <= run.inventory.hypervisors.keys() else "machine"
+        raise KilnError(f"A new cluster needs every {places} to answer, as it may already exist on one:\n{reasons}")
+    run.secrets_are_new = False
     return secrets
 
 

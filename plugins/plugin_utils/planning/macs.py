@@ -18,11 +18,13 @@ def check_macs(run: Run, orders: Sequence[Order], problems: Problems) -> None:
     }
     for order in orders:
         home = run.machines[order.name].hypervisor
-        if order.spec is None or home is None:
+        if order.spec is None or home is None or order.spec.bare:
             continue
         for nic in order.spec.nics:
             holders = _holders(run, home, nic)
-            if order.found and any((place, holder.id) == (home, order.found.id) for place, holder in holders):
+            if (vm := order.found or order.other) and any(
+                (place, holder.id) == (home, vm.id) for place, holder in holders
+            ):
                 continue  # It has that MAC already, and a later clone of it must not stop the run.
             for place, holder in holders:
                 if (place, holder.id) not in going:

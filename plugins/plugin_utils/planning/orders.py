@@ -18,6 +18,8 @@ from .rebuilds import as_built, built_from
 def order_for(run: Run, machine: Machine, intent: Intent) -> Order | None:
     """What `intent` asks of this machine's hypervisor, if anything."""
     found = machine.found
+    if intent is Intent.ADOPT and not is_newcomer(machine):
+        intent = Intent.RECORD
     if intent is Intent.RECORD:
         provenance = replace(found.provenance, record=run.record) if found else None
         return Order(intent, machine.name, machine.vm_name, found, provenance=provenance) if found else None
@@ -30,12 +32,13 @@ def order_for(run: Run, machine: Machine, intent: Intent) -> Order | None:
     if found is None:
         generation = run.surveys[machine.hypervisor].remnants.get(machine.vm_name, 0)
         intent = Intent.CONVERGE if intent is Intent.REBUILD else intent
-        if intent is not Intent.CONVERGE:
+        if intent not in (Intent.CONVERGE, Intent.ADOPT):
             return None
     else:
         generation = found.provenance.generation + (intent in (Intent.STAGE, Intent.REBUILD))
     built = built_from(machine.spec, run.secrets) if intent in (Intent.STAGE, Intent.REBUILD) else machine.built
     spec = _shaped(run, machine, as_built(machine.spec, built))
+    adopted = found.provenance.adopted if found else machine.other is not None
     prefix = f"{machine.name}/"
     return Order(
         intent,
@@ -43,10 +46,16 @@ def order_for(run: Run, machine: Machine, intent: Intent) -> Order | None:
         machine.vm_name,
         found,
         spec,
-        Provenance(run.cluster.name, machine.name, machine.role, generation, built, run.record),
+        Provenance(run.cluster.name, machine.name, machine.role, generation, built, run.record, adopted),
         seed=lambda meta: _seed(run, machine, spec, {**meta_data(spec, run.secrets, generation), **meta}),
         prune_disks=frozenset(entry.removeprefix(prefix) for entry in run.cluster.prune if entry.startswith(prefix)),
+        other=machine.other,
     )
+
+
+def is_newcomer(machine: Machine) -> bool:
+    """Whether `adopt` has found it, and it bears no mark yet."""
+    return machine.exists and machine.found is None
 
 
 def must_leave_first(run: Run, machine: Machine) -> bool:
@@ -62,7 +71,9 @@ def resident(machine: Machine) -> NodeSpec | None:
 
 
 def _shaped(run: Run, machine: Machine, spec: NodeSpec) -> NodeSpec:
-    return spec if machine.role is Role.VM else distributions()[run.cluster.distribution].shape(run, machine, spec)
+    if machine.role is Role.VM or machine.bare:
+        return spec
+    return distributions()[run.cluster.distribution].shape(run, machine, spec)
 
 
 def _seed(run: Run, machine: Machine, spec: NodeSpec, meta: Mapping[str, str]) -> dict[str, str]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...module_utils.changes import Change, Kind
+from ...module_utils.changes import Change, Kind, creation, deletion
 from ...module_utils.errors import KilnError
 from ..inventory.problems import Problems, name_some
 from ..model.machine import Machine
@@ -16,6 +16,7 @@ from ..model.run import Run
 from ..model.stages import Stage
 from ..providers.backend import Batches, Intent, Order, Plan, Request
 from ..providers.registry import backends, distributions
+from .bare import Chores, plan_bare
 from .guards import check_distribution, check_orders, check_roster
 from .identity import mint_secrets, owner_of, refuse_if_secrets_are_lost
 from .macs import check_macs
@@ -41,6 +42,12 @@ class ClusterPlan:
     changes: dict[str, list[Change]] = field(default_factory=dict)  # By machine or hypervisor.
     effects: list[Aftermath] = field(default_factory=list)
     orders: Sequence[Order] = ()
+    chores: Chores = field(default_factory=dict)  # For the machines that are no VMs.
+    differences: dict[str, list[Change]] = field(default_factory=dict)  # From the inventory, of what is adopted.
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.batches or self.chores)
 
 
 def inspect_machines(run: Run) -> None:
@@ -52,7 +59,7 @@ def inspect_machines(run: Run) -> None:
 
 def plan_machines(run: Run, intent: Intent, names: Collection[str], problems: Problems) -> ClusterPlan:
     """Plan for the named machines, or else the selected ones. Raises KilnError with every problem that it finds."""
-    if not names and intent not in (Intent.CONVERGE, Intent.RECORD):
+    if not names and intent not in (Intent.CONVERGE, Intent.RECORD, Intent.ADOPT):
         raise KilnError(f"the intent {intent} needs machines_names")
     _recognise(run)
     if intent is Intent.CONVERGE:
@@ -89,17 +96,28 @@ def plan_machines(run: Run, intent: Intent, names: Collection[str], problems: Pr
 
 
 def plan_destroy(run: Run, problems: Problems) -> ClusterPlan:
+    plan = _plan_whole(run, Intent.DELETE, problems)
+    run.gone = not plan.has_work and not run.unobserved
+    return plan
+
+
+def plan_release(run: Run, problems: Problems) -> ClusterPlan:
+    return _plan_whole(run, Intent.RELEASE, problems)
+
+
+def _plan_whole(run: Run, intent: Intent, problems: Problems) -> ClusterPlan:
+    """For all that bears the cluster's mark, in the inventory or not."""
     owner = owner_of(run)
     if owner is None:
         refuse_if_secrets_are_lost(run)
-        run.gone = not run.unobserved
         return ClusterPlan()
     ours = [vm for survey in run.surveys.values() for vm in survey.vms if vm.owner == owner]
-    orders = [Order(Intent.DELETE, vm.provenance.host, vm.name, vm) for vm in ours]
-    plan = _ask_backends(run, owner, orders, problems, destroy=True)
+    orders = [Order(intent, vm.provenance.host, vm.name, vm) for vm in ours]
+    plan = _ask_backends(run, owner, orders, problems, whole=intent)
     plan.effects.clear()
     problems.raise_any()
-    run.gone = not plan.batches and not run.unobserved
+    if intent is Intent.RELEASE:
+        plan.changes |= {order.name: [deletion("mark", run.cluster.name)] for order in orders}
     if run.check_mode:
         add_to_preview(run, orders, plan.changes)
     return plan
@@ -112,13 +130,14 @@ def verify_destroy(run: Run) -> None:
         vms = sorted(vm.name for vm in run.surveys[hypervisor].vms if vm.owner == owner_of(run))
         left = name_some(vms) if vms else "disks, images or networks"
         run.failures.append(f"{hypervisor} still holds {left} of the cluster, so its secrets are kept")
+    run.failures += [f"{name} still bears the cluster's mark, so its secrets are kept" for name in plan.chores]
 
 
 def take_effect(run: Run, effects: Sequence[Aftermath], failed: Collection[str]) -> None:
     """Bring the machines up to date with what their hypervisors did."""
     for effect in effects:
         machine = run.machines[effect.name]
-        if machine.hypervisor in failed or effect.intent is Intent.STAGE:
+        if machine.hypervisor in failed or machine.name in failed or effect.intent is Intent.STAGE:
             continue
         run.records.wrote(machine.vm_name, effect.provenance.record if effect.provenance else None)
         rebuilt = effect.intent is Intent.REBUILD or (effect.intent is Intent.CONVERGE and not machine.exists)
@@ -147,21 +166,35 @@ def _plan(run: Run, intent: Intent, machines: Sequence[Machine], problems: Probl
             _merge_changes(run.machines[order.name], order, plan)
     check_orders(run, orders, plan.changes, problems)
     check_macs(run, orders, problems)
+    for name in (order.name for order in orders if order.intent is Intent.ADOPT):
+        plan.differences[name] = [*plan.changes.get(name, ()), *run.machines[name].changes]
+        plan.changes[name] = [creation("mark", run.cluster.name)]
     return plan
 
 
 def _ask_backends(
-    run: Run, owner: str, orders: Sequence[Order], problems: Problems, *, shared: bool = False, destroy: bool = False
+    run: Run,
+    owner: str,
+    orders: Sequence[Order],
+    problems: Problems,
+    *,
+    shared: bool = False,
+    whole: Intent | None = None,
 ) -> ClusterPlan:
+    """`whole` is the intent for all that bears the mark, also what the VMs share."""
     result = ClusterPlan(orders=orders)
     ledger: dict[str, Any] = {}
     for name in run.surveys:
-        hypervisor = run.inventory.hypervisors[name]
         own = [order for order in orders if home_of(run, order) == name]
-        if not own and not destroy and (run.limited or not shared):
+        if (hypervisor := run.inventory.hypervisors.get(name)) is None:
+            changes, result.chores = plan_bare(run, owner, own if Stage.VMS in run.stages or not shared else ())
+            result.changes |= changes
+            continue
+        if not own and not whole and (run.limited or not shared):
             continue
         residents = [spec for m in run.machines.values() if m.hypervisor == name and (spec := resident(m))]
-        request = Request(run.inventory, owner, hypervisor, run.surveys, own, residents, shared, destroy, ledger)
+        request = Request(run.inventory, owner, hypervisor, run.surveys, own, residents, shared, ledger=ledger)
+        request = replace(request, destroy=whole is Intent.DELETE, release=whole is Intent.RELEASE)
         plan = backends()[hypervisor.kind].plan(request, problems)
         # Any other intent is part of a stage that was selected.
         _add(run, result, name, narrow(run, name, plan, problems) if shared else plan)
@@ -181,6 +214,8 @@ def _add(run: Run, result: ClusterPlan, hypervisor: str, plan: Plan) -> None:
 
 
 def _runs_after(order: Order) -> bool:
+    if order.other:
+        return order.other.running
     if order.intent in (Intent.RECORD, Intent.STAGE):
         return bool(order.found and order.found.running)
     return bool(order.spec and order.spec.state == "running")

@@ -37,15 +37,15 @@ def add_to_preview(run: Run, orders: Sequence[Order], changes: Mapping[str, Sequ
             preview.deleting.add(order.name)
             preview.footprints[home, order.vm_name] = None
         elif order.spec:
-            preview.creating |= set() if order.found else {order.name}
+            preview.creating |= set() if order.found or order.intent is Intent.ADOPT else {order.name}
             preview.footprints[home, order.vm_name] = _footprint(order, order.spec, run.surveys[home])
 
 
 def describe_new_vms(run: Run, orders: Sequence[Order], changes: dict[str, list[Change]]) -> None:
     """Put one full description in place of the parts that a back end lists as new."""
     for order in orders:
-        if order.spec and order.found is None and order.name in changes and (home := home_of(run, order)):
-            spec = order.spec
+        spec, is_new = order.spec, order.found is None and order.intent is not Intent.ADOPT
+        if spec and is_new and not spec.bare and order.name in changes and (home := home_of(run, order)):
             details = tuple(_details(spec, _footprint(order, spec, run.surveys[home])))
             whole = Change("VM", ABSENT, f"{spec.state} on {home}", details=details)
             changes[order.name] = [whole, *(change for change in changes[order.name] if change.before != ABSENT)]

@@ -55,7 +55,8 @@ def rebuild_changes(built: Built, wanted: Built, node: NodeSpec) -> list[Change]
     # Two kinds of config always differ, and vm_first_boot says so.
     if built.config != wanted.config and built.first_boot == wanted.first_boot:
         pairs.append(("vm_ignition" if wanted.first_boot == "ignition" else "vm_user_data", *_EDITED))
-    if wanted.first_boot in SSH_FIRST_BOOTS:
+    # An adopted guest's login is whatever it had, unless the inventory names one.
+    if wanted.first_boot in SSH_FIRST_BOOTS and (node.settings["vm_user"] or not built.adopted):
         pairs.append(("vm_user", built.user, wanted.user))
     before = {nic.name: nic for nic in built.nics}
     for nic in wanted.nics:

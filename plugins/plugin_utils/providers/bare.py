@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..model.machine import Machine
 from ..model.run import Run
+from .registry import load
 
 
 @dataclass(frozen=True)
@@ -39,3 +40,8 @@ class Bare(ABC):
     @abstractmethod
     def clear(self) -> None:
         """Take Kubernetes and its data off, and the mark last. The machine goes on answering `look`."""
+
+
+def bare_for(run: Run, machine: Machine) -> Bare:
+    bare: type[Bare] = load("distributions", run.cluster.distribution, "bare")
+    return bare(run, machine)

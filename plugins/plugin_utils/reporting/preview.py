@@ -18,7 +18,11 @@ _HEADS = ("HYPERVISOR", "VMS", "CPUS", "MEMORY", "DISK")
 
 
 def sum_up(run: Run) -> str:
-    rows = [_row(name, survey, _holdings(run, name)) for name, survey in run.surveys.items()]
+    rows = [
+        _row(name, survey, _holdings(run, name))
+        for name, survey in run.surveys.items()
+        if name in run.inventory.hypervisors
+    ]
     return "\n\n".join([_counts(run), table([_HEADS, *rows])] if rows else [_counts(run)])
 
 

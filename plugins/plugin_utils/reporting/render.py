@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils.serialise import dump_yaml
 from ..firstboot.seed import SSH_FIRST_BOOTS, render_seed
 from ..inventory.problems import Problems
-from ..inventory.specs import NodeSpec, Role
+from ..inventory.specs import NO_HYPERVISOR, NodeSpec, Role
 from ..inventory.values import Origin
 from ..model.machine import Machine
 from ..model.run import Run
@@ -30,7 +30,10 @@ def render(real: Run, own_secrets: Iterable[str], problems: Problems) -> dict[st
     secrets = Secrets(cluster.name, "0" * 12, "0" * 64, {cluster.distribution: distribution.mint(inventory)})
     run = Run(inventory, "render", real.selection, real.limited, True, real.scratch_dir, known_secrets=secrets)
     specs = [_with_macs(node) for node in inventory.nodes.values() if node.state != "absent"]
-    run.machines = {spec.name: Machine(spec.name, spec.role, spec.hypervisors[0], spec, None) for spec in specs}
+    run.machines = {
+        spec.name: Machine(spec.name, spec.role, next(iter(spec.hypervisors), NO_HYPERVISOR), spec, None)
+        for spec in specs
+    }
     shared = [*own_secrets, *_strings(secrets.sections), secrets.client_key.public]
     rendered = {}
     for spec in specs:

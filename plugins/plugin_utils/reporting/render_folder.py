@@ -16,6 +16,17 @@ from ..inventory.problems import name_some
 _ENTRY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
+def refuse_within(inventories: Collection[Path], folder: Path, variable: str) -> None:
+    for inventory in inventories:
+        with suppress(ValueError):
+            below = folder.resolve().relative_to(inventory.resolve()).parts
+            if not any(part.startswith(".") for part in below):
+                raise KilnError(
+                    f"{variable}: Ansible would read the files in {folder} as part of the inventory; "
+                    f"choose a folder outside it, such as ../{folder.name}"
+                )
+
+
 @dataclass(frozen=True)
 class Edit:
     name: str
@@ -27,16 +38,6 @@ class Edit:
 class RenderFolder:
     path: Path
     cluster: str
-
-    def refuse_within(self, inventories: Collection[Path]) -> None:
-        for inventory in inventories:
-            with suppress(ValueError):
-                below = self.path.resolve().relative_to(inventory.resolve()).parts
-                if not any(part.startswith(".") for part in below):
-                    raise KilnError(
-                        f"cluster_render_dir: Ansible would read the files in {self.path} as part of the inventory; "
-                        "choose a folder outside it, such as ../rendered"
-                    )
 
     def converge(
         self, rendered: Mapping[str, Mapping[str, str]], spared: Collection[str], *, check_mode: bool

@@ -38,6 +38,10 @@ def masker_for(hostvars: Mapping[str, Any], inventory: Inventory | None, secrets
     return Masker(set(_secrets_in(settings)) - public, labels=names)
 
 
+def holds_a_secret(name: str, value: Any) -> bool:
+    return any(_secrets_in({name: value}))
+
+
 def _as_written(host: str, variables: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
     """Kiln's variables, even those that it rejected. The user's own are not evaluated: a lookup may have effects."""
     reader = HostReader(host, variables, Origin(""), Problems())

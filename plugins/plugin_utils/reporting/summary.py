@@ -10,7 +10,7 @@ from ..inventory.problems import name_some
 from ..model.machine import Machine
 from ..model.run import Run
 from ..model.stages import Stage
-from ..nodes.access import has_ssh
+from ..nodes.access import has_kilns_key
 from ..output import table
 from ..state.folder import OVERLAY, SSH_CONFIG
 from .preview import sum_up
@@ -33,7 +33,8 @@ def summarise(run: Run) -> str:
 
 def failures(run: Run, *, of_nodes: bool = True) -> list[str]:
     lines = [f"{name} did not answer: {reason}" for name, reason in run.unobserved.items()]
-    if waiting := [m.name for m in run.machines.values() if m.selected and m.hypervisor is None and not m.leaving]:
+    unplaced = (m for m in run.machines.values() if m.hypervisor is None and not m.bare)
+    if waiting := [machine.name for machine in unplaced if machine.selected and not machine.leaving]:
         lines.append(f"{name_some(waiting)}: left alone, as they may be on a hypervisor that did not answer")
     return [
         *lines,
@@ -44,6 +45,8 @@ def failures(run: Run, *, of_nodes: bool = True) -> list[str]:
 
 def silence(machine: Machine) -> str:
     """Why a node did not answer, with the last that it said."""
+    if machine.bare:
+        return f"{machine.name}: {machine.error}"
     tail = "\n".join(f"    {line}" for line in (machine.console or "(nothing)").splitlines())
     return f"{machine.name}: {machine.error}\n  The end of its console:\n{tail}"
 
@@ -52,7 +55,8 @@ def _row(run: Run, machine: Machine) -> tuple[str, ...]:
     if machine.hypervisor is None:
         state = "unknown"
     elif not machine.exists:
-        state = "to be created" if run.check_mode or Stage.VMS not in run.stages else "incomplete"
+        is_due = run.check_mode or Stage.VMS not in run.stages or run.operation == "adopt"
+        state = ("to join" if machine.bare else "to be created") if is_due else "incomplete"
     else:
         state = "no answer" if machine.error else "running" if machine.running else "stopped"
     role = machine.role.value.replace("_", " ")
@@ -77,7 +81,7 @@ def _pending(machines: Sequence[Machine]) -> list[str]:
 
 
 def _ssh_commands(run: Run, machines: Sequence[Machine]) -> list[str]:
-    names = [machine.name for machine in machines if machine.running and machine.address and has_ssh(machine)]
+    names = [machine.name for machine in machines if machine.running and machine.address and has_kilns_key(machine)]
     lines = [shlex.join(["ssh", "-F", str(run.state.path / SSH_CONFIG), name]) for name in names[:_COMMANDS_SHOWN]]
     overlay = f"For your own playbooks, add: -i {shlex.quote(str(run.state.path / OVERLAY))}"
     return [*lines, overlay] if lines else []

@@ -62,7 +62,7 @@ def _check_etcd(servers: list[NodeSpec], problems: Problems) -> None:
         )
         problems.warn(name_some(node.name for node in servers), "control_plane", advice)
     for node in servers:
-        if node.address is None:
+        if node.address is None and not node.bare:
             problems.warn(node.name, "vm_ip", "etcd breaks if DHCP changes a control-plane address; set a static one")
 
 

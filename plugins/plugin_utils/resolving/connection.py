@@ -6,16 +6,21 @@ import os
 import re
 import shlex
 import subprocess
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.parsing.convert_bool import boolean
 
 from ...module_utils.errors import KilnError
 from ..inventory import values
-from ..inventory.specs import Connection
+from ..inventory.specs import Connection, UserLogin
 from .reader import HostReader
 
+SUDO_PASSWORDS = ("ansible_sudo_pass", "ansible_become_pass", "ansible_become_password")
 # Who Kiln logs in as, whom it trusts and how it shares connections are not the inventory's to change.
 _KILNS_OWN = re.compile(
     "host|hostname|hostkeyalias|user|.*knownhosts.*|stricthostkeychecking|checkhostip|updatehostkeys|verifyhostkeydns"
@@ -26,9 +31,7 @@ _PLAIN_FORWARD = re.compile(r"(?:exec +)?(?:\S*/)?ssh +(.*?)-W *(?P<q>['\"]?)\[?
 
 def written_connection(reader: HostReader) -> Connection:
     port = reader.raw("ansible_ssh_port", "ansible_port")
-    # Once Kiln has handed a node over, Ansible's arguments for it are Kiln's, and the user's are kept beside them.
-    handed_over = reader.raw("kiln_hypervisor") is not None
-    names = ("kiln_ssh_args",) if handed_over else ("ansible_ssh_common_args", "ansible_ssh_extra_args")
+    names = ("kiln_ssh_args",) if _is_handed_over(reader) else ("ansible_ssh_common_args", "ansible_ssh_extra_args")
     arguments = " ".join(str(reader.raw(name) or "") for name in names).strip()
     try:
         port = port and values.integer(1, 65535)(port, values.Origin("ansible_port"))
@@ -52,9 +55,34 @@ def login_arguments(reader: HostReader, connection: Connection) -> tuple[str, ..
     return (*named, *shlex.split(connection.arguments), destination)
 
 
-def node_connection(reader: HostReader, address: str | None) -> Connection:
+def _is_handed_over(reader: HostReader) -> bool:
+    """Then Ansible's settings for the node are Kiln's, and the user's arguments are kept beside them."""
+    return reader.raw("kiln_hypervisor") is not None
+
+
+def _user_login(reader: HostReader, words: list[str], unset: Mapping[str, Any]) -> UserLogin:
+    def setting(*names: str) -> Any:
+        given = reader.raw(*names)
+        return unset.get(names[-1]) if given is None else given
+
+    key = setting("ansible_ssh_private_key_file", "ansible_private_key_file")
+    checking = setting("ansible_ssh_host_key_checking", "ansible_host_key_checking")
+    arguments = [*(["-i", str(Path(key).expanduser().absolute())] if key else []), *words]
+    if checking is not None and not boolean(checking, strict=False):
+        arguments.append("-oStrictHostKeyChecking=no")
+    return UserLogin(
+        host=None if _is_handed_over(reader) else reader.raw("ansible_ssh_host", "ansible_host"),
+        user=setting("ansible_ssh_user", "ansible_user"),
+        arguments=tuple(arguments),
+        sudo_password=str(setting(*SUDO_PASSWORDS) or ""),
+    )
+
+
+def node_connection(reader: HostReader, address: str | None, unset: Mapping[str, Any]) -> Connection:
+    """`unset` has what Ansible's command line and config say, by the variable that would override it."""
     connection = written_connection(reader)
     words = shlex.split(connection.arguments)
+    connection = replace(connection, own=_user_login(reader, words, unset))
     if not words:
         return connection
     config = [word for flag, file in pairwise(words) if flag == "-F" for word in (flag, file)]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from ..inventory.variables import CLUSTER_VARIABLES, NODE_VARIABLES
 from ..providers.backend import Backend
 from ..providers.distribution import Distribution
 from ..providers.registry import backends, distributions
+from .bare import as_bare, is_bare
 from .checks import check_addresses, check_cluster, check_uniqueness
 from .connection import login_arguments, node_connection, written_connection
 from .nodes import build_node
@@ -28,7 +29,7 @@ from .unused import check_unused
 MAX_NODES = 5000
 
 # A host in several of these takes the first, so `vms` may be the parent of the other two.
-_GROUPS = {"control_plane": Role.CONTROL_PLANE, "workers": Role.WORKER, "vms": Role.VM}
+GROUPS = {"control_plane": Role.CONTROL_PLANE, "workers": Role.WORKER, "vms": Role.VM}
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Source:
     variables_of: Callable[[str], Mapping[str, Any]]
     folder: Path
     render: Callable[[str, str], str]  # Given a host and a template.
+    ssh_defaults: Mapping[str, Any] = field(default_factory=dict)  # From the command line and config, by variable.
 
 
 def all_variables() -> tuple[Variable, ...]:
@@ -120,7 +122,7 @@ class _Resolver:
         naming = [variable for variable in CLUSTER_VARIABLES if variable.name == "cluster_groups"]
         renamed = self._reader(groups["all"][0]).given(naming).get("cluster_groups", {}) if groups.get("all") else {}
         roles: dict[str, Role] = {}
-        for default, role in _GROUPS.items():
+        for default, role in GROUPS.items():
             for group in renamed.get(default, (default,)):
                 if default in renamed and group not in groups:
                     self._problems.add("all", "cluster_groups", f"there is no group {group}; {suggest(group, groups)}")
@@ -136,7 +138,7 @@ class _Resolver:
         if len(roles) > MAX_NODES:
             self._problems.add("all", "hosts", f"{len(roles)} nodes are more than {MAX_NODES}; split the cluster")
             self._problems.raise_any()
-        if not kinds:
+        if not kinds and not (roles and all(self._is_bare(host, kinds) for host in roles)):
             groups = " or ".join(f"{kind}_hosts" for kind in backends())
             self._problems.add("all", groups, "there is no hypervisor; add a host to one of these groups")
         for host in kinds:
@@ -144,6 +146,10 @@ class _Resolver:
                 self._problems.add(host, "groups", "is both a hypervisor and a node; take it out of one of the groups")
             if sum(host in self._source.groups.get(f"{kind}_hosts", ()) for kind in backends()) > 1:
                 self._problems.add(host, "groups", "is in two groups of hypervisors; take it out of one")
+
+    def _is_bare(self, host: str, hypervisors: Collection[str]) -> bool:
+        placing = [variable for variable in NODE_VARIABLES if variable.name == "vm_hypervisor"]
+        return is_bare(self._reader(host).given(placing).get("vm_hypervisor", ()), hypervisors)
 
     def _check_spelling(self, hosts: Sequence[str], others: Sequence[str]) -> None:
         known = frozenset(variable.name for variable in all_variables())
@@ -204,15 +210,18 @@ class _Resolver:
     ) -> NodeSpec:
         reader = self._reader(host)
         settings = defaults(variables) | reader.given(variables)
-        candidates = self._candidates(reader, settings["vm_hypervisor"], hypervisors)
+        bare = is_bare(settings["vm_hypervisor"], hypervisors)
+        candidates = () if bare else self._candidates(reader, settings["vm_hypervisor"], hypervisors)
         own_distribution = Distribution() if role is Role.VM else distribution
         node = build_node(host, role, candidates, settings, own_distribution, reader.reject)
-        node = replace(node, connection=node_connection(reader, node.address))
+        node = replace(node, connection=node_connection(reader, node.address, self._source.ssh_defaults))
         if node.connection.proxy_command and own_distribution.first_boot:
             advice = "Kiln goes to it directly; to use a bastion, name it with -J"
             self._problems.warn(
                 host, "ansible_ssh_common_args", f"the node has no SSH for this ProxyCommand, so {advice}"
             )
+        if bare:
+            return as_bare(node, own_distribution, reader.reject)
         if node.state == "absent":
             return node
         check_first_boot(node, self._problems)

@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterator, Mapping
 from ..inventory.problems import Problems
 from ..inventory.specs import Inventory, Role
 from ..inventory.variable import Scope
+from ..inventory.variables import NODE_VARIABLES
 from ..providers.registry import backends, distributions
+from .bare import VARIABLES_OF_BARE
 
 _OF_KUBERNETES = ("cluster_vip", "cluster_endpoint", "cluster_api_names", "node_labels", "node_taints")
 _OF_ONE_BACKEND = {"vm_id": "proxmox", "vm_tags": "proxmox"}
@@ -40,6 +42,11 @@ def _readers(inventory: Inventory) -> Iterator[tuple[str, Collection[str], str]]
             yield name, (), "as cluster_distribution is none; remove it, or choose a distribution"
         else:
             yield name, members if name.startswith("node_") else everyone, for_members
+    vms = [node.name for node in inventory.nodes.values() if not node.bare]
+    if len(vms) < len(inventory.nodes):
+        for name in (variable.name for variable in NODE_VARIABLES):
+            if name.startswith("vm_") and name not in VARIABLES_OF_BARE:
+                yield name, [*vms, *inventory.hypervisors], "as the machine has vm_hypervisor: none; remove it"
     for name, kind in _OF_ONE_BACKEND.items():
         if all(host.kind != kind for host in inventory.hypervisors.values()):
             yield name, (), f"as no host is in {kind}_hosts; remove it"

@@ -7,7 +7,7 @@ argument_specs:
         description: What to plan for.
         type: str
         default: converge
-        choices: [converge, inspect, restart, stage, rebuild, delete, record, destroy]
+        choices: [converge, inspect, restart, stage, rebuild, delete, record, adopt, release, destroy]
       machines_names:
         description: The machines, by inventory name. With names, a hypervisor's error ends the run at once.
         type: list

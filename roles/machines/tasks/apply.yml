@@ -6,6 +6,11 @@
   loop: "{{ query('kiln.cluster.agenda', 'busy_kinds') }}"
   loop_control: {loop_var: machines_kind}
 
+- name: Mark and clear the machines that are no VMs
+  kiln.cluster.bare:
+  run_once: true
+  when: lookup('kiln.cluster.agenda', 'has_chores')
+
 - name: Take in the results
   kiln.cluster.settle:
     strict: "{{ machines_names | default([]) | length > 0 }}"

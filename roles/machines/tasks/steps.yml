@@ -14,4 +14,4 @@
 
     - name: Apply the plan, if it has work
       ansible.builtin.include_tasks: apply.yml
-      when: query('kiln.cluster.agenda', 'busy_kinds') | length > 0
+      when: lookup('kiln.cluster.agenda', 'has_work')

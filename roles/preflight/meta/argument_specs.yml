@@ -8,4 +8,4 @@ argument_specs:
         description: The playbook that is running.
         type: str
         default: site
-        choices: [site, status, render, upgrade, replace, backup, restore, destroy]
+        choices: [site, status, render, upgrade, replace, backup, restore, destroy, discover, adopt, release]

@@ -112,6 +112,7 @@ SAMPLES = {
 _LATER = """
     cluster_allow_restart cluster_backup cluster_discard_volumes cluster_drain_timeout cluster_other_variables
     cluster_ready_timeout cluster_render_dir cluster_schedule_on_control_plane cluster_secrets cluster_state_dir
+    cluster_discover cluster_discover_dir
     cluster_status_file cluster_upgrade_batch k3s_airgap k3s_binary k3s_channel_url k3s_images k3s_kube_vip_image
     k3s_release_url k3s_selinux_rpms k3s_selinux_url k3s_token k3s_version libvirt_manage_host libvirt_vlan_tagging
     node_hooks proxmox_node talos_binary talos_release_url talos_secrets vm_boot_timeout

@@ -49,7 +49,7 @@ def test_a_marked_vm_needs_no_rebuild():
 
 
 def test_a_newer_mark_of_ours_stops_the_run_and_anothers_is_foreign():
-    newer = MARK.replace('"format":1', '"format":2')
+    newer = MARK.replace('"format":1', '"format":3')
     assert Mark.loads(newer, "another") is None
     with pytest.raises(KilnError, match="upgrade Kiln"):
         Mark.loads(newer, OWNER)

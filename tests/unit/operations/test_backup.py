@@ -1,6 +1,7 @@
 """A backup is whole or absent, and a restore refuses the wrong one before it touches anything."""
 
 import hashlib
+import zipfile
 from dataclasses import replace
 
 import pytest
@@ -83,3 +84,21 @@ def test_a_backup_that_does_not_record_its_encryption_shows_it_in_the_snapshot(t
     with pytest.raises(KilnError, match="taken with secrets-encryption: true"):
         open_backup(run_of(tmp_path))
     assert open_backup(run_of(tmp_path, k3s_config={"secrets-encryption": True})).distribution == "k3s"
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_plain_snapshot_is_told_from_a_backup_and_verified(tmp_path, zipped):
+    def read(content):
+        file = tmp_path / "on-demand"
+        file.write_bytes(content)
+        if zipped:
+            with zipfile.ZipFile(file, "w") as archive:
+                archive.writestr("on-demand", content)
+        return backup.read_snapshot(file, tmp_path)
+
+    database = bytes(16) + bytes.fromhex("edda0ced") + bytes(100)
+    whole = database + hashlib.sha256(database).digest()
+    assert read(whole).read_bytes() == whole
+    with pytest.raises(KilnError, match="is damaged"):
+        read(whole[:-1])
+    assert backup.read_snapshot(take(tmp_path), tmp_path) is None

@@ -1,0 +1,81 @@
+"""A k3s node that is no VM: its mark is a file, and clearing it undoes what k3s did to it."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import re
+import shlex
+from pathlib import Path
+
+from ....module_utils.errors import KilnError
+from ...nodes.ssh import Ssh
+from ...providers.bare import Bare, Sighting
+from .layout import Paths
+
+_MARK = "/var/lib/kiln/mark.json"
+_ARCHITECTURES = {"x86_64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+# Cards that were copied from one image share a machine id, and cheap boards share a UUID.
+_LOOK = f"""
+tell() {{ printf 'kiln %s %s\\n' "$1" "$(tr '\\n\\0' '  ')"; }}
+cat /etc/machine-id /sys/class/dmi/id/product_uuid /proc/device-tree/serial-number 2>/dev/null | tell identity
+uname -m | tell arch
+ip -o address show scope global | tell addresses
+ip route show default | tell route
+cat {_MARK} 2>/dev/null | tell mark
+{{ [ ! -d /run/systemd/system ] || echo systemd; }} | tell init
+others="/var/lib/rancher/rke2 /etc/kubernetes/kubelet.conf"
+for path in /etc/systemd/system/k3s*.service "$data/agent" "$data/server" $others; do
+    [ ! -e "$path" ] || echo "$path"
+done | tell kubernetes
+"""
+_WRITE = f"""
+mkdir -p /var/lib/kiln
+echo "$content" | base64 -d >{_MARK}.new
+sync {_MARK}.new
+mv {_MARK}.new {_MARK}
+"""
+_UNMARK = f"rm -f {_MARK}\nrmdir /var/lib/kiln 2>/dev/null || true"
+
+
+class K3sBare(Bare):
+    def look(self) -> Sighting:
+        ssh = Ssh(self.run)
+        output = ssh.run(self.machine, self._inputs() + _LOOK).stdout
+        told = {name: rest.strip() for name, rest in re.findall(r"^kiln (\w+) (.*)$", output, re.MULTILINE)}
+        if told["arch"] not in _ARCHITECTURES or not told["init"]:
+            raise KilnError(f"it is {told['arch']} with {told['init'] or 'no systemd'}; Kiln needs 64 bits and systemd")
+        paths = told["kubernetes"].split()
+        occupant = "another Kubernetes" if any("rke2" in path or ".conf" in path for path in paths) else "k3s"
+        return Sighting(
+            subject=hashlib.sha256(told["identity"].encode()).hexdigest()[:16],
+            arch=_ARCHITECTURES[told["arch"]],
+            addresses=own_addresses(told["addresses"], told["route"], self.machine.address or ""),
+            mark=told["mark"],
+            occupant=occupant if paths else "",
+        )
+
+    def mark(self, text: str) -> None:
+        script = f"content={base64.b64encode(text.encode()).decode()}\n{_WRITE}" if text else _UNMARK
+        Ssh(self.run).run(self.machine, script)
+
+    def clear(self) -> None:
+        script = Path(__file__).with_name("uninstall.sh").read_text()
+        Ssh(self.run).run(self.machine, f"{self._inputs()}{script}\n{_UNMARK}", timeout=600)
+
+    def _inputs(self) -> str:
+        inputs = {"data": Paths.of(self.run, self.machine).data_dir, "vip": self.run.cluster.vip or ""}
+        return "".join(f"{name}={shlex.quote(value)}\n" for name, value in inputs.items())
+
+
+def own_addresses(listing: str, default_route: str, reached_at: str) -> tuple[str, ...]:
+    """First the one that it was reached at. Behind a name or a NAT, it is the one that k3s would take."""
+    found = re.findall(r"\d+: (\S+)\s+inet6? ([\w.:]+)", listing)
+    if not found:
+        raise KilnError("it has no address at which other nodes could reach it")
+    outward = re.findall(r"\bdev (\S+)", default_route)[:1]
+    found.sort(key=lambda pair: (pair[1] != reached_at, pair[0] not in outward, ":" in pair[1]))
+    return tuple(address for _, address in found)
+
+
+BARE = K3sBare
