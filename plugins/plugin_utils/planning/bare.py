@@ -52,7 +52,9 @@ def read_bare(run: Run, owner: str | None) -> None:
 
 def bare_machine(run: Run, node: NodeSpec, found: FoundVm | None, problems: Problems) -> Machine:
     seen = run.part(Sightings).seen.get(node.name)
-    machine = Machine(node.name, node.role, NO_HYPERVISOR if seen else None, node, found, leaving=node.state == "absent")
+    machine = Machine(
+        node.name, node.role, NO_HYPERVISOR if seen else None, node, found, leaving=node.state == "absent"
+    )
     machine.selected = not run.limited or node.name in run.selection
     machine.built = before = found.provenance.built if found else None
     if seen is None:

@@ -120,7 +120,9 @@ def _check_members_reach_each_other(run: Run, problems: Problems) -> None:
     # Only static addresses show what is behind a NAT. Bridges and other networks are the user's to connect.
     outside = [] if nats else segments.pop("another network", [])
     if outside and segments.keys() - {"a bridge"}:
-        problems.warn(name_some(outside), "vm_hypervisor", "the VMs are behind NAT; unless it is too, give them a vm_bridge")
+        problems.warn(
+            name_some(outside), "vm_hypervisor", "the VMs are behind NAT; unless it is too, give them a vm_bridge"
+        )
     (first, settled), *others = segments.items() or [("", [])]
     for segment, names in others:
         problems.add(
