@@ -20,7 +20,7 @@ class ActionModule(RunAction):
         steps = member_steps(run)
         if steps is None:
             raise KilnError(f"cluster {run.cluster.name} has no Kubernetes to back up; run site.yml first")
-        if not steps.has_etcd:
+        if not steps.snapshot_of:
             raise KilnError("the cluster's data is in an external datastore; back that up with its own tools")
         with steps.connect() as api:
             server = api.wait_until_ready(min(steps.timeout, _PATIENCE))[0]

@@ -1,4 +1,4 @@
-"""A backup is one archive: an etcd snapshot, and the secrets and facts that restoring it needs."""
+"""A backup is one archive: a snapshot of the datastore, and the secrets and facts that restoring it needs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,10 +27,12 @@ from ..state.folder import BACKUPS, SECRETS
 from ..state.secrets import Secrets
 from .steps import Steps
 
-BACKUP_FORMAT = 1
 SUFFIX = ".tar.gz"
 _MANIFEST = "backup.json"
 _SNAPSHOT = "etcd.db"
+# The snapshot's name in the archive, by format. A backup of etcd keeps the first, which every Kiln reads.
+FORMATS = {1: _SNAPSHOT, 2: "state.db"}
+_SQLITE_FORMAT = 2
 _VARIABLES = "variables.yml"
 _DIGEST_SIZE = 32
 _BOLT_MAGIC = bytes.fromhex("edda0ced")  # In the first page of etcd's database, after 16 bytes.
@@ -55,21 +57,22 @@ def take_backup(run: Run, steps: Steps, server: Machine, label: str = "") -> Pat
         with tempfile.TemporaryDirectory(dir=run.state.path, prefix=".backup-") as folder:
             snapshot, archive = Path(folder, _SNAPSHOT), Path(folder, file.name)
             steps.snapshot(server, snapshot)
-            _verify_snapshot(snapshot, f"the snapshot from {server.name}")
-            write_archive(archive, _texts(run, steps, now), snapshot)
+            version = _SQLITE_FORMAT if steps.snapshot_of == "SQLite" else 1
+            _verify(version, snapshot, f"the snapshot from {server.name}")
+            write_archive(archive, _texts(run, steps, now, version), snapshot.rename(Path(folder, FORMATS[version])))
             file.parent.mkdir(mode=0o700, exist_ok=True)
             archive.rename(file)
     except OSError as error:
         raise KilnError(f"cannot write the backup {file}: {error.strerror}") from None
     except KilnError as error:
-        raise KilnError(f"{server.name}: cannot take an etcd snapshot: {error}") from None
+        raise KilnError(f"{server.name}: cannot take an {steps.snapshot_of} snapshot: {error}") from None
     run.notes.append(f"Backup: {file}\nIt holds the cluster's secrets. Keep a copy elsewhere, encrypted.")
     return file
 
 
-def _texts(run: Run, steps: Steps, now: datetime) -> dict[str, str]:
+def _texts(run: Run, steps: Steps, now: datetime, version: int) -> dict[str, str]:
     manifest = {
-        "format": BACKUP_FORMAT,
+        "format": version,
         "created": now.isoformat(timespec="seconds"),
         "distribution": run.cluster.distribution,
         "facts": dict(run.record.facts),
@@ -87,7 +90,7 @@ def write_archive(file: Path, texts: Mapping[str, str], snapshot: Path) -> None:
         with tarfile.open(fileobj=stream, mode="w:gz", compresslevel=3) as archive, snapshot.open("rb") as database:
             for name, text in texts.items():
                 _add(archive, name, io.BytesIO(text.encode()), len(text.encode()))
-            _add(archive, _SNAPSHOT, database, snapshot.stat().st_size)
+            _add(archive, snapshot.name, database, snapshot.stat().st_size)
         stream.flush()
         os.fsync(stream.fileno())
 
@@ -98,17 +101,17 @@ def read_backup(file: Path, scratch_dir: Path) -> Backup:
     try:
         with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
             manifest = json.load(_member(archive, _MANIFEST))
-            if manifest["format"] != BACKUP_FORMAT:
+            if manifest["format"] not in FORMATS:
                 raise KilnError(f"{file} has format {manifest['format']}, from a newer Kiln; upgrade Kiln")
             secrets = Secrets.parse(_member(archive, SECRETS).read().decode(), f"{SECRETS} in {file}")
             with snapshot.open("wb") as target:
-                shutil.copyfileobj(_member(archive, _SNAPSHOT), target)
+                shutil.copyfileobj(_member(archive, FORMATS[manifest["format"]]), target)
             # gzip checks its CRC only at the very end.
             stream.read()
         backup = Backup(file, manifest["created"], manifest["distribution"], manifest["facts"], secrets, snapshot)
     except (OSError, EOFError, zlib.error, tarfile.TarError, KeyError, TypeError, ValueError) as error:
         raise KilnError(f"cluster_backup: {file} is not a whole Kiln backup ({error}); choose another") from None
-    _verify_snapshot(snapshot, f"the snapshot in {file}")
+    _verify(manifest["format"], snapshot, f"the snapshot in {file}")
     return backup
 
 
@@ -130,6 +133,24 @@ def read_snapshot(file: Path, scratch_dir: Path) -> Path | None:
         raise KilnError(f"cluster_backup: {file} is not a whole Kiln backup or snapshot ({error})") from None
     _verify_snapshot(snapshot, f"the snapshot {file}")
     return snapshot
+
+
+def _verify(version: int, file: Path, what: str) -> None:
+    (_verify_sqlite if version == _SQLITE_FORMAT else _verify_snapshot)(file, what)
+
+
+def _verify_sqlite(file: Path, what: str) -> None:
+    import sqlite3  # Some builds of Python lack it.
+
+    try:
+        with closing(sqlite3.connect(file)) as database:
+            (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
+            if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+                verdict = "it is empty"
+    except sqlite3.Error as error:
+        verdict = str(error)
+    if verdict != "ok":
+        raise KilnError(f"{what} is damaged: {verdict}")
 
 
 def _verify_snapshot(file: Path, what: str) -> None:

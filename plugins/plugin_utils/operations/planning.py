@@ -107,8 +107,8 @@ def _plan_for_cluster(run: Run, steps: Steps, api: Api) -> Schedule:
         machines = [run.machines[name] for turn in schedule.turns for name in turn.names]
         steps.prepare(run.operation, [machine for machine in machines if machine.role is not Role.VM])
     _rehearse_rebuilds(run, schedule)
-    snapshots = steps.has_etcd and (run.operation == "upgrade" or bool(outages))
-    _announce(run, schedule, "take an etcd snapshot" if snapshots else None)
+    snapshots = steps.snapshot_of and (run.operation == "upgrade" or bool(outages))
+    _announce(run, schedule, f"take an {steps.snapshot_of} snapshot" if snapshots else None)
     if outages:
         warn(f"With so few servers, the Kubernetes API is down while each of these restarts: {', '.join(outages)}")
     if not run.check_mode:

@@ -41,9 +41,10 @@ def open_backup(run: Run) -> Backup:
         )
     run.known_secrets = run.known_secrets or backup.secrets
     steps.check_backup({**steps.facts_in(backup.snapshot), **backup.facts})
+    database = "SQLite" if backup.facts.get("datastore") == "sqlite" else "etcd"
     say(
         f"These steps {'would be taken' if run.check_mode else 'follow'}:\n  1. create the VMs that are missing\n"
-        f"  2. stop Kubernetes, and reset etcd to {backup.file} of {backup.created}\n  3. rejoin the other nodes"
+        f"  2. stop Kubernetes, and reset {database} to {backup.file} of {backup.created}\n  3. rejoin the other nodes"
     )
     return backup
 
@@ -72,7 +73,7 @@ def _plain(run: Run, steps: Steps, file: Path, snapshot: Path) -> Backup:
 
 def _steps(run: Run) -> Steps:
     steps = steps_for(run)
-    if steps is None or not steps.has_etcd:
+    if steps is None or not steps.snapshot_of:
         raise KilnError(f"cluster {run.cluster.name} has no etcd of its own to restore")
     return steps
 

@@ -39,12 +39,17 @@ class Steps(ABC):
     Any step may be repeated after a killed run. A step returns once its node is back, or raises KilnError.
     """
 
-    has_etcd = True  # False with an external datastore: no quorum to keep, and no snapshots.
+    has_etcd = True  # False with any other datastore: there is no quorum to keep.
     cluster_wide: frozenset[str] = frozenset()  # The versions that `conclude` upgrades, with no node drained for them.
 
     def __init__(self, run: Run) -> None:
         self.run = run
         self.timeout: int = run.cluster.settings["cluster_ready_timeout"]
+
+    @property
+    def snapshot_of(self) -> str:
+        """The database that `snapshot` copies: etcd or SQLite. Empty for one that is not the cluster's own."""
+        return "etcd" if self.has_etcd else ""
 
     @abstractmethod
     def connect(self) -> Api:

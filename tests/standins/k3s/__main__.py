@@ -1,5 +1,6 @@
 """The command line: `server`, `agent` and `etcd-snapshot save`."""
 
+import json
 import os
 import signal
 import socket
@@ -13,8 +14,15 @@ from tests.standins.kubernetes.process import Daemon
 
 
 def parse_flags(arguments):
-    pairs = [argument.removeprefix("--").partition("=") for argument in arguments]
-    return {name: value if equals else "true" for name, equals, value in pairs}
+    """As pairs, since a flag may come again."""
+    pairs = []
+    for argument in arguments:
+        name, equals, value = argument.lstrip("-").partition("=")
+        if argument.startswith("-"):
+            pairs.append((name, value if equals else "true"))
+        else:
+            pairs[-1] = (pairs[-1][0], argument)
+    return pairs
 
 
 def notify_ready():
@@ -24,7 +32,9 @@ def notify_ready():
             systemd.sendto(b"READY=1\n", address.replace("@", "\0", 1))
 
 
-def serve(service):
+def serve(service, config):
+    # The real one shows its arguments in an annotation of its Node.
+    log(f"Running with {json.dumps(config.public, sort_keys=True)}")
     notify_ready()
     while True:
         time.sleep(0.5)
@@ -38,7 +48,7 @@ def run_server(config):
             server.reset()
             return
         server.start()
-        serve(server)
+        serve(server, config)
     finally:
         server.stop()
 
@@ -52,9 +62,9 @@ def main(arguments):
             run_server(Config("server", parse_flags(flags)))
         case ["agent", *flags]:
             config = Config("agent", parse_flags(flags))
-            serve(start_agent(config, config.text("server"), config.token()))
+            serve(start_agent(config, config.text("server"), config.token()), config)
         case ["etcd-snapshot", "save", *flags]:
-            Server(Config("server")).save_snapshot(parse_flags(flags))
+            Server(Config("server")).save_snapshot(dict(parse_flags(flags)))
         case _:
             raise Fatal(f"No help topic for {arguments}")
 

@@ -33,7 +33,7 @@ def supervisor_client(url, token, user, headers=None):
     token.verify(ca_cert)
     if not token.ca_hash:
         log("Cluster CA certificate is not trusted by the host CA bundle, but the token has no CA hash", "warning")
-    basic = base64.b64encode(f"{token.user or user}:{token.password}".encode()).decode()
+    basic = base64.b64encode(f"{user}:{token.password}".encode()).decode()
     return Client(url, trusting(ca_cert), {"Authorization": f"Basic {basic}", **(headers or {})}), ca_cert
 
 
@@ -112,6 +112,7 @@ def _enrol(config, balancer, token):
     except ApiError:
         balancer.rotate()
         raise
+    write(config.data_dir / "agent/server-ca.crt", ca_cert)
     write(config.data_dir / "agent/client-kubelet.crt", credential.cert)
     return settings, ca_cert, credential
 

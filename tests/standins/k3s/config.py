@@ -31,6 +31,13 @@ CRITICAL = (
     ("egress-selector-mode", "EgressSelectorMode", "agent"),
     ("supervisor-metrics", "SupervisorMetrics", False),
 )
+REPEATABLE = ("-arg", "-cidr", "disable", "tls-san", "node-label", "node-taint", "node-ip", "node-external-ip")
+ENVIRONMENT = {"agent": {"K3S_URL": "server", "K3S_TOKEN": "token", "K3S_NODE_NAME": "node-name"}}
+ENVIRONMENT["server"] = ENVIRONMENT["agent"] | {
+    "K3S_AGENT_TOKEN": "agent-token",
+    "K3S_DATASTORE_ENDPOINT": "datastore-endpoint",
+    "K3S_KUBECONFIG_MODE": "write-kubeconfig-mode",
+}
 KUBELET_DOMAINS = ("kubelet.kubernetes.io", "node.kubernetes.io", "topology.kubernetes.io")
 
 
@@ -57,12 +64,18 @@ class Token:
 
 
 class Config:
-    def __init__(self, role, flags=None, folder=ETC):
+    def __init__(self, role, flags=(), folder=ETC):
         self.values = {}
-        for path in [folder / "config.yaml", *sorted(folder.glob("config.yaml.d/*.yaml"))]:
+        file = Path(os.environ.get("K3S_CONFIG_FILE") or dict(flags).get("config") or folder / "config.yaml")
+        for path in [file, *sorted(Path(f"{file}.d").glob("*.y*ml"))]:
             if path.exists():
                 self._merge(yaml.safe_load(path.read_text()) or {})
-        self._merge(flags or {})
+        for key, value in flags:
+            self._merge({f"{key}+" if key.endswith(REPEATABLE) else key: value})
+        for name, key in ENVIRONMENT[role].items():
+            if os.environ.get(name):
+                self.values.setdefault(key, [os.environ[name]])
+        self.values.pop("config", None)
         self._check_flags(role)
         self._check_labels()
         self._check_families(role)
@@ -102,6 +115,10 @@ class Config:
     def addresses(self):
         interface = self.text("flannel-iface")
         return self.items("node-ip") or [address_of(interface) if interface else default_address()]
+
+    @property
+    def public(self):
+        return {key: values for key, values in self.values.items() if not re.search("token|secret-key|datastore", key)}
 
     @property
     def critical(self):

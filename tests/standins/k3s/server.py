@@ -8,11 +8,13 @@ import shutil
 import time
 from pathlib import Path
 
+from tests.standins.k3s import bootstrap
 from tests.standins.k3s.agent import persist, start_agent, supervisor_client, write
 from tests.standins.k3s.config import ETC, Fatal, Token, log
 from tests.standins.k3s.controllers import ETCD_ROLE, Manifests, NodeRemoval
+from tests.standins.k3s.kine import Kine, copy_into
 from tests.standins.k3s.kube_vip import KubeVip
-from tests.standins.k3s.supervisor import Supervisor
+from tests.standins.k3s.supervisor import SECRETS, Supervisor
 from tests.standins.kubernetes.apiserver import ApiServer
 from tests.standins.kubernetes.etcd import Etcd, EtcdMember
 from tests.standins.kubernetes.kubelet import NODES
@@ -30,7 +32,8 @@ class Server:
         saved = self.folder / "token"
         self.token = config.token() or Token(saved.read_text().strip() if saved.exists() else secrets.token_hex(16))
         self.agent_token = config.token("agent-token") or self.token
-        self.member = self.api = self.vip = None
+        self.member = self.kine = self.api = self.vip = None
+        self.sqlite, self.reset_flag = self.folder / "db/state.db", self.folder / "db/reset-flag"
 
     def start(self):
         self._open_datastore()
@@ -46,6 +49,11 @@ class Server:
             flags=self._encryption_flags(),
         )
         self.api.start()
+        if self.reset_flag.exists():
+            secret = f"{SECRETS}/{self.config.node_name}.node-password.k3s"
+            if self.api.admin.find(secret):
+                self.api.admin.delete(secret)
+            self.reset_flag.unlink()
         url = f"https://127.0.0.1:{Supervisor(self).server_address[1]}"
         self._write_kubeconfig(url)
         labels = {"node-role.kubernetes.io/control-plane": "true"} | ({ETCD_ROLE: "true"} if self.member else {})
@@ -67,7 +75,7 @@ class Server:
                 raise Fatal(f"{type(daemon).__name__} exited: {daemon.log()[-500:]}")
 
     def stop(self):
-        for part in filter(None, (self.vip, self.api, self.member)):
+        for part in filter(None, (self.vip, self.api, self.member, self.kine)):
             part.stop()
 
     def reset(self):
@@ -81,6 +89,7 @@ class Server:
         self.member.start()
         self.member.wait_for_quorum()
         self._load_bootstrap()
+        self.reset_flag.touch()
         log("Managed etcd cluster membership has been reset, restart without --cluster-reset flag now.")
 
     def save_snapshot(self, flags):
@@ -91,7 +100,7 @@ class Server:
                 raise Fatal(f"Cannot use two forms of the same flag: {short} {long}")
         supervisor_client(flags.get("etcd-server", "https://127.0.0.1:6443"), self.token, "server")
         name, folder = flags.get("name", "on-demand"), flags.get("dir") or flags.get("etcd-snapshot-dir")
-        if self.config.text("datastore-endpoint"):
+        if not (self.folder / "db/etcd").exists():
             raise Fatal("etcd datastore disabled")
         folder = Path(folder or self.config.text("etcd-snapshot-dir") or self.folder / "db/snapshots")
         folder.mkdir(parents=True, exist_ok=True)
@@ -114,18 +123,25 @@ class Server:
             if not self.config.text("server"):
                 raise Fatal("tombstone file has been detected but --server is empty: backup and delete the db folder")
             shutil.rmtree(self.folder / "db")
+        is_new = not (self.folder / "db/etcd/member/wal").is_dir()
+        if is_new and not self.config.text("server") and not self.config.enabled("cluster-init"):
+            self.kine = Kine(self.sqlite).open()
+            self.etcd = self.kine.engine.api
+            return
         self._choose_member()
-        if not self.member.has_data and self.config.text("server"):
+        if is_new and self.config.text("server"):
             self._join()
-        elif self.member.has_data or self.config.enabled("cluster-init"):
-            self.member.start()
         else:
-            raise Fatal("without cluster-init or server, k3s would make a SQLite cluster, which the stand-in lacks")
+            self.member.start()
         try:
             self.member.wait_for_quorum(timeout=3600)
         except RuntimeError:
             self.check()
             raise
+        if is_new and not self.config.text("server") and self.sqlite.exists():
+            log("Migrating content from sqlite to etcd")
+            copy_into(self.member.url, self.sqlite)
+            self.sqlite.rename(f"{self.sqlite}.migrated")
         while self.member.peer_url not in (found := [m["peerURLs"][0] for m in persist(self.etcd.members)]):
             log(f"this server is a not a member of the etcd cluster. Found {found}, expect: {self.member.peer_url}")
             time.sleep(5)
@@ -145,20 +161,24 @@ class Server:
 
     def _load_bootstrap(self):
         """The cluster's keys live in the datastore, under the token."""
-        key = "/bootstrap/" + hashlib.sha256(self.token.password.encode()).hexdigest()[:12]
+        key = bootstrap.storage_key(self.token.password)
+        passwd = bootstrap.passwd(self.token.password, self.agent_token.password)
         stored = persist(lambda: self.etcd.values("/bootstrap/"))
         if stored and key not in stored:
             raise Fatal("bootstrap data already found and encrypted with different token")
         if not stored:
-            files = {"tls/service.key": new_key()}
+            files = {"tls/service.key": new_key(), "cred/passwd": passwd}
             if self.config.enabled("secrets-encryption"):
                 files[ENCRYPTION] = _new_encryption_config()
             for name in ("server-ca", "client-ca"):
                 authority = Authority.create(f"k3s-{name}@{int(time.time())}")
                 files |= {f"tls/{name}.crt": authority.cert, f"tls/{name}.key": authority.key}
-            stored[key] = json.dumps(files)
+            stored[key] = bootstrap.seal(self.token.password, files)
             self.etcd.put(key, stored[key])
-        self.bootstrap = json.loads(stored[key])
+        self.bootstrap = bootstrap.unseal(self.token.password, stored[key])
+        # The real one gets as far as its next start.
+        if self.bootstrap["cred/passwd"] != passwd:
+            raise Fatal("cred/passwd newer than datastore and could cause a cluster outage")
         for name, text in self.bootstrap.items():
             write(self.folder / name, text)
         self.server_ca, self.client_ca = (

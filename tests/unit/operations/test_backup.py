@@ -1,7 +1,9 @@
 """A backup is whole or absent, and a restore refuses the wrong one before it touches anything."""
 
 import hashlib
+import sqlite3
 import zipfile
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -16,15 +18,32 @@ from tests.unit.k3s.runs import SECRETS, run_of
 SNAPSHOT = b"database" + hashlib.sha256(b"database").digest()
 
 
-def take(folder, snapshot=SNAPSHOT):
+def take(folder, snapshot=SNAPSHOT, **facts):
     class Steps(K3sSteps):
         def snapshot(self, server, into):
             into.write_bytes(snapshot)
 
     run = run_of(folder)
     run.state.create()
-    run.remember(facts=identity.founding_facts(run))
+    run.remember(facts=identity.founding_facts(run) | facts)
     return backup.take_backup(run, Steps(run), run.machines["server-1"])
+
+
+def sqlite_file(folder):
+    with closing(sqlite3.connect(folder / "made.db")) as database:
+        database.executescript("CREATE TABLE kine (value); INSERT INTO kine VALUES (zeroblob(20000))")
+    return (folder / "made.db").read_bytes()
+
+
+def test_a_backup_of_sqlite_opens_for_one_server_and_a_torn_one_is_not_made(tmp_path):
+    database = sqlite_file(tmp_path)
+    for torn in (database[:-4096], b""):
+        with pytest.raises(KilnError, match="is damaged"):
+            take(tmp_path, torn, datastore="sqlite")
+    take(tmp_path, database, datastore="sqlite")
+    assert open_backup(run_of(tmp_path)).snapshot.read_bytes() == database
+    with pytest.raises(KilnError, match="SQLite serves one server"):
+        open_backup(run_of(tmp_path, servers=3))
 
 
 def test_the_newest_backup_brings_its_own_secrets(tmp_path):
@@ -53,8 +72,9 @@ def test_a_damaged_backup_is_refused(tmp_path, damage):
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(backup, "BACKUP_FORMAT", 2)
-        take(tmp_path)
+        newer.setattr(backup, "FORMATS", {3: "next.db"})
+        newer.setattr(backup, "_SQLITE_FORMAT", 3)
+        take(tmp_path, sqlite_file(tmp_path), datastore="sqlite")
     with pytest.raises(KilnError, match="upgrade Kiln"):
         open_backup(run_of(tmp_path))
 

@@ -9,6 +9,7 @@ import yaml
 from ...inventory.problems import Problems, suggest
 from ...inventory.specs import Inventory, NodeSpec, Role
 from . import config as k3s
+from . import datastore
 from .review import review
 from .shared import critical_settings
 
@@ -26,6 +27,7 @@ def check(inventory: Inventory, problems: Problems) -> None:
         _check_agreement(server, servers[0], problems)
     if servers:
         _check_networks(inventory, servers[0], problems)
+        _check_datastore(inventory, servers[0], problems)
         review(inventory, servers[0], problems)
 
 
@@ -66,6 +68,14 @@ def _check_agreement(server: NodeSpec, first: NodeSpec, problems: Problems) -> N
             problems.add(server.name, "k3s_config", f"{key} differs from {first.name}'s; give all servers the same")
     if server.settings["k3s_manifests"] != first.settings["k3s_manifests"]:
         problems.add(server.name, "k3s_manifests", f"differs from {first.name}'s; give all servers the same")
+
+
+def _check_datastore(inventory: Inventory, first: NodeSpec, problems: Problems) -> None:
+    given, asked = inventory.cluster.settings[datastore.VARIABLE], datastore.asked_for(inventory)
+    if given and asked == datastore.EXTERNAL:
+        problems.add(first.name, datastore.VARIABLE, "k3s_config has a datastore-endpoint too; remove one of them")
+    elif asked == datastore.SQLITE and (why := datastore.against_sqlite(inventory)):
+        problems.add(first.name, datastore.VARIABLE, why)
 
 
 def _check_networks(inventory: Inventory, first: NodeSpec, problems: Problems) -> None:

@@ -14,7 +14,7 @@ from ...model.machine import Machine
 from ...nodes.waiting import for_each, wait_for
 from ...operations.quorum import Quorum
 from ...operations.steps import service_restarts
-from . import endpoint, identity, membership, releases
+from . import datastore, endpoint, identity, membership, releases, sqlite
 from .fleet import is_wanted
 from .shell import Shell
 from .steps import K3sSteps
@@ -51,8 +51,12 @@ class Convergence:
         self._each("starting servers", [m for m in self.servers if m in idle and self.fleet.has_joined(m)], self._bring)
         if self.run.check_mode and not any(map(self._serves, self.fleet.holders)):
             return
+        sqlite.note_move(self.installer)
+        self.steps.has_etcd = datastore.has_etcd(self.run)
         with self.fleet.connect() as api:
             self._wait_for_api(api)
+            if identity.OLD_PASSWORDS in self.run.record.facts and not self.run.check_mode:
+                membership.forget_passwords(self.fleet, api)
             self._converge_members(api, idle)
         self._report_versions()
 

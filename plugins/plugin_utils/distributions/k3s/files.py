@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,28 +17,29 @@ from ....module_utils.serialise import dump_yaml
 from ...inventory.specs import NodeSpec, Role
 from ...model.machine import Machine
 from ...model.run import Run
-from . import identity, layout
-from .config import Config, api_port, has_etcd, node_config
+from . import datastore, identity, layout
+from .config import Config, api_port, node_config
+from .kept import revealed
 from .layout import Paths
 
-HEADER = "# Written by Kiln, from the inventory.\n"
-_CONTROL_PLANE_TAINT = "node-role.kubernetes.io/control-plane:NoSchedule"
+HEADER = f"{layout.SIGNATURE}, from the inventory.\n"
+CONTROL_PLANE_TAINT = "node-role.kubernetes.io/control-plane:NoSchedule"
 
 
 def wanted_files(
-    run: Run, machine: Machine, spec: NodeSpec, binary: str, config: Config | None = None
+    run: Run, machine: Machine, spec: NodeSpec, binary: str, config: Config | None = None, service: str = ""
 ) -> dict[str, str]:
     """By path, without the files of `joining_files`. `config` stands in for the inventory's."""
-    paths = Paths.of(run, machine)
+    paths, given = replace(Paths.of(run, machine), named=service), revealed(run, spec, machine.hostname)
     files = {
         layout.CONFIG: HEADER + dump_yaml(config or wanted_config(run, machine, spec)),
         layout.NODE_PASSWORD: identity.node_password(run, machine.hostname) + "\n",
-        paths.unit: _unit(paths, binary),
+        paths.unit: unit_file(paths, binary),
     }
-    if registries := spec.settings["k3s_registries"]:
+    if registries := given["k3s_registries"]:
         files[layout.REGISTRIES] = HEADER + dump_yaml(registries)
-    if environment := spec.settings["k3s_environment"]:
-        files[layout.ENVIRONMENT] = HEADER + "".join(_assignment(*pair) for pair in sorted(environment.items()))
+    if environment := given["k3s_environment"]:
+        files[layout.ENVIRONMENT] = environment_file(environment)
     if paths.is_server:
         files |= {f"{paths.manifests}/{layout.OURS}{name}.yaml": text for name, text in _manifests(run, spec).items()}
     return files
@@ -51,7 +53,12 @@ def rendered_files(run: Run, machine: Machine, spec: NodeSpec) -> dict[str, str]
 
 
 def wanted_config(run: Run, machine: Machine, spec: NodeSpec) -> Config:
+    spec = replace(spec, settings={**spec.settings, **revealed(run, spec, machine.hostname)})
     return node_config(run.inventory, spec, machine.hostname, (machine.built or spec).nics)
+
+
+def environment_file(environment: Mapping[str, str]) -> str:
+    return HEADER + "".join(_assignment(*pair) for pair in sorted(environment.items()))
 
 
 def joining_files(
@@ -59,9 +66,9 @@ def joining_files(
 ) -> dict[str, str]:
     files = {layout.JOIN: join_file(run, spec, server_url, server_ca)}
     # With no peer to join, a server that has lost its data would found a cluster: on SQLite, if not on etcd.
-    if server_ca and not server_url and paths.is_server and has_etcd(run.inventory):
-        log = re.sub(r"([%$\\])", r"\1\1", paths.etcd_log).replace('"', '\\"')
-        files[layout.FOUNDED] = _template("founded.conf.j2").render(log=log)
+    if server_ca and not server_url and paths.is_server and datastore.in_use(run) != datastore.EXTERNAL:
+        sqlite = "" if datastore.has_etcd(run) else _in_unit(paths.sqlite)
+        files[layout.FOUNDED] = _template("founded.conf.j2").render(log=_in_unit(paths.etcd_log), sqlite=sqlite)
     return files
 
 
@@ -70,12 +77,14 @@ def join_file(run: Run, spec: NodeSpec, server_url: str | None, server_ca: str |
     join: dict[str, Any] = {}
     if server_url:
         join["server"] = server_url
-    elif has_etcd(run.inventory) and not server_ca:
+    elif datastore.has_etcd(run) and not server_ca:
         join["cluster-init"] = True
     agent_token = identity.pinned(identity.agent_password(run), "node", server_ca)
     if spec.role is Role.CONTROL_PLANE:
         join["token"] = identity.pinned(identity.server_password(run), "server", server_ca)
-        join["agent-token"] = agent_token
+        # An adopted cluster may have none, and k3s does not start once its servers differ from the datastore in that.
+        if identity.agent_password(run) != identity.server_password(run):
+            join["agent-token"] = agent_token
     else:
         join["token"] = agent_token
     # Given at registration too, so that no pod lands on the node before its taints do.
@@ -86,12 +95,12 @@ def join_file(run: Run, spec: NodeSpec, server_url: str | None, server_ca: str |
 
 def wanted_taints(run: Run, spec: NodeSpec) -> list[str]:
     reserved = spec.role is Role.CONTROL_PLANE and not run.cluster.schedule_on_control_plane
-    return list(dict.fromkeys([*spec.taints, *([_CONTROL_PLANE_TAINT] if reserved else [])]))
+    return list(dict.fromkeys([*spec.taints, *([CONTROL_PLANE_TAINT] if reserved else [])]))
 
 
-def _unit(paths: Paths, binary: str) -> str:
+def unit_file(paths: Paths, binary: str) -> str:
     return _template("k3s.service.j2").render(
-        command="server" if paths.is_server else "agent",
+        command=paths.command,
         binary=binary,
         environment=layout.ENVIRONMENT,
         departed=layout.DEPARTED,
@@ -133,6 +142,10 @@ def _stems(names: Collection[str]) -> dict[str, str]:
 
     # A file that takes objects over is written before the one that would delete them.
     return {name: stem_of(name) for name in sorted(names, key=lambda name: stem_of(name) == plain[name])}
+
+
+def _in_unit(path: str) -> str:
+    return re.sub(r"([%$\\])", r"\1\1", path).replace('"', '\\"')
 
 
 def _assignment(name: str, value: str) -> str:

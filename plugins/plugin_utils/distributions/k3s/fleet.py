@@ -15,8 +15,8 @@ from ...model.machine import Machine
 from ...model.run import Run
 from ...nodes.waiting import for_each
 from ...operations.versions import version_key
-from . import encryption, identity
-from .config import api_port, cluster_config, has_etcd
+from . import datastore, encryption, identity
+from .config import api_port, cluster_config
 from .probe import Seen
 from .shared import agent_settings, critical_settings, lagging_settings
 from .shell import Shell
@@ -59,7 +59,9 @@ class Fleet:
 
     def has_joined(self, machine: Machine) -> bool:
         seen = self.seen.get(machine.name)
-        return seen is not None and seen.has_joined(has_etcd=has_etcd(self.run.inventory))
+        if seen and seen.paths.is_server and datastore.in_use(self.run) == datastore.SQLITE:
+            return seen.has_joined(has_etcd=seen.paths.sqlite not in seen.existing)
+        return seen is not None and seen.has_joined(has_etcd=datastore.has_etcd(self.run))
 
     @property
     def existing_servers(self) -> list[Machine]:
@@ -127,7 +129,7 @@ class Fleet:
     def check_admission(self, joiner: Machine) -> None:
         """Raises KilnError if a running server would turn this one away. They compare nothing without etcd."""
         wanted = critical_settings(cluster_config(self.run.inventory))
-        peers = self.lagging.items() if has_etcd(self.run.inventory) else ()
+        peers = self.lagging.items() if datastore.has_etcd(self.run) else ()
         differing = {f"{key}: {old[key]}" for name, old in peers if name != joiner.name for key in old.keys() & wanted}
         if differing:
             raise KilnError(

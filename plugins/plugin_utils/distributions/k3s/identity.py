@@ -5,39 +5,67 @@ from __future__ import annotations
 import hashlib
 import hmac
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 from ...model.run import Run
+from . import datastore
 from .config import FIXED, cluster_config, fixed_settings
 
 VERSION = "k3s_version"
 TOKEN = "k3s_token"
+# A fact from a plain snapshot, until Kiln has made the cluster forget the passwords that its nodes had then.
+OLD_PASSWORDS = "old-node-passwords"
 _DEFAULTS = fixed_settings({})
 
 
+def section(run: Run) -> Mapping[str, Any]:
+    """What the secrets hold of a cluster that Kiln did not found. For its own, all is derived."""
+    return run.known_secrets.sections.get("k3s", {}) if run.known_secrets else {}
+
+
+def keep(run: Run, **entries: object) -> None:
+    kept = {key: value for key, value in {**section(run), **entries}.items() if value}
+    run.known_secrets = replace(run.secrets, sections={**run.secrets.sections, "k3s": kept})
+
+
+def keep_cluster(run: Run, passwords: Mapping[str, str], server_ca: str) -> None:
+    """Without an agent token, the user `node` has the servers' password."""
+    keep(run, token=passwords["server"], agent_token=passwords["node"], ca=fingerprint(server_ca))
+
+
+def fingerprint(server_ca: str) -> str:
+    return hashlib.sha256(server_ca.encode()).hexdigest()
+
+
 def server_password(run: Run) -> str:
-    return str(run.cluster.settings[TOKEN] or run.secrets.derive("k3s token").hex())
+    return str(run.cluster.settings[TOKEN] or section(run).get("token") or run.secrets.derive("k3s token").hex())
 
 
 def agent_password(run: Run) -> str:
     """Joins agents only, so that a worker holds nothing that makes a server."""
-    return _derive(run, "agent")
+    kept = section(run)
+    return str(kept["agent_token"]) if kept.get("token") == server_password(run) else _derive(run, "agent")
 
 
 def node_password(run: Run, hostname: str) -> str:
     """The same after a rebuild or a restore, where k3s would reject a new one."""
-    return _derive(run, f"node {hostname}")
+    return str(section(run).get("node_passwords", {}).get(hostname) or _derive(run, f"node {hostname}"))
 
 
 def pinned(password: str, user: str, server_ca: str | None) -> str:
     """The token in the form that pins the cluster's CA. k3s hashes a chain otherwise, so that is left unpinned."""
     if server_ca is None or server_ca.count("BEGIN CERTIFICATE") != 1:
         return password
-    return f"K10{hashlib.sha256(server_ca.encode()).hexdigest()}::{user}:{password}"
+    return f"K10{fingerprint(server_ca)}::{user}:{password}"
 
 
 def founding_facts(run: Run) -> dict[str, str]:
+    return facts_of(run, fixed_settings(cluster_config(run.inventory)) | {datastore.FACT: datastore.in_use(run)})
+
+
+def facts_of(run: Run, settings: Mapping[str, str]) -> dict[str, str]:
     """Settings at their defaults are left out, to keep the marks short."""
-    settings = fixed_settings(cluster_config(run.inventory))
     unusual = {key: value for key, value in settings.items() if value != _DEFAULTS[key]}
     return {TOKEN: run.secrets.digest(server_password(run)), **unusual}
 
@@ -47,12 +75,20 @@ def refusals(run: Run, facts: Mapping[str, str]) -> list[tuple[str, str]]:
     found = []
     if facts.get(TOKEN) not in (None, founding_facts(run)[TOKEN]):
         found.append((TOKEN, "refused: the cluster was founded with another token, which encrypts its keys; undo this"))
-    for key, wanted in fixed_settings(cluster_config(run.inventory)).items():
+    settings, asked = fixed_settings(cluster_config(run.inventory)), datastore.asked_for(run.inventory)
+    on_sqlite = facts.get(datastore.FACT) == datastore.SQLITE
+    if on_sqlite and (why := datastore.against_sqlite(run.inventory)):
+        found.append((datastore.VARIABLE, f"refused: {why}"))
+    # SQLite stays, or moves to etcd.
+    if asked != datastore.EXTERNAL and (on_sqlite or asked == datastore.SQLITE):
+        settings[datastore.FACT] = datastore.SQLITE
+    for key, wanted in settings.items():
         founded = facts.get(key, _DEFAULTS[key])
         if wanted != founded:
             name = key if key in FIXED else "the datastore"
             change = f"{name}: {founded or 'unset'} -> {wanted or 'unset'}"
-            found.append(("k3s_config", f"refused: a cluster cannot change {change}; undo this, or build a new one"))
+            variable = datastore.VARIABLE if wanted == datastore.SQLITE else "k3s_config"
+            found.append((variable, f"refused: a cluster cannot change {change}; undo this, or build a new one"))
     return found
 
 

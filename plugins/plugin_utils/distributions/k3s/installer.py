@@ -18,8 +18,8 @@ from ...kubernetes.labels import converge_labels
 from ...kubernetes.nodes import Node
 from ...model.machine import Machine
 from ...operations.steps import service_restarts
-from . import layout, releases
-from .config import cluster_config, has_etcd
+from . import datastore, layout, releases
+from .config import cluster_config
 from .etcd_address import Held, hold
 from .files import HEADER, joining_files, wanted_config, wanted_files, wanted_taints
 from .fleet import Fleet
@@ -62,9 +62,12 @@ class Installer:
         if held.change and (note := f"{machine.name}: {held.change}") not in self.run.notes:
             self.run.notes.append(note)
         files |= joining_files(self.run, seen.paths, spec, server_url, server_ca)
+        # A restart would cut short the move that a killed run began.
+        if datastore.is_moving(self.run) and "cluster-init" in seen.settings(layout.JOIN):
+            files[layout.JOIN] = seen.files[layout.JOIN]
         if not seen.paths.is_server:
             noted = seen.files.get(layout.FROM_SERVERS) if joined and seen.active else None
-            files[layout.FROM_SERVERS] = noted or self._from_servers()
+            files[layout.FROM_SERVERS] = noted or self.from_servers()
         images = self._images(machine, version, self.fleet.newest_version if server_ca else "")
         if not joined:
             self._add(machine, list(provide(self.run, shell, spec, seen)))
@@ -85,20 +88,24 @@ class Installer:
         """The files that do not depend on other nodes, and what they hold back of the inventory."""
         seen = self.fleet.seen[machine.name]
         held = Held(wanted_config(self.run, machine, spec))
-        if seen.paths.is_server and has_etcd(self.run.inventory):
+        if seen.paths.is_server and datastore.has_etcd(self.run):
             held = hold(machine, seen, held.config, joined=self.fleet.has_joined(machine))
-        files = wanted_files(self.run, machine, spec, seen.binary, held.config)
+        files = wanted_files(self.run, machine, spec, seen.binary, held.config, seen.paths.service)
         return files | ({layout.ETCD_ADDRESS: f"{held.address}\n"} if held.address else {}), held
 
     def outdated(self, files: Mapping[str, str]) -> list[str]:
-        """Why an agent with these files needs a restart although none of its own has changed."""
+        """Why a node with these files needs a restart although none of its own has changed."""
         if layout.FROM_SERVERS not in files:
-            return []
+            return [datastore.MOVE] if datastore.is_moving(self.run) else []
         had, wanted = load_settings(files[layout.FROM_SERVERS]), agent_settings(cluster_config(self.run.inventory))
         return [f"the servers' {key} changed" for key in had | wanted if had.get(key) != wanted.get(key)]
 
+    def from_servers(self) -> str:
+        with self._fetching:
+            return HEADER + dump_yaml(self.fleet.given_to_agents)
+
     def note_restart(self, agent: Machine) -> None:
-        Shell(self.run, agent).configure({layout.FROM_SERVERS: self._from_servers()}, (), start=False)
+        Shell(self.run, agent).configure({layout.FROM_SERVERS: self.from_servers()}, (), start=False)
 
     def label(self, api: Api, machine: Machine, node: Node) -> None:
         spec = spec_of(machine)
@@ -131,10 +138,6 @@ class Installer:
 
     def _add(self, machine: Machine, changes: Sequence[Change]) -> None:
         self.changes[machine.name] += [change for change in changes if change not in self.changes[machine.name]]
-
-    def _from_servers(self) -> str:
-        with self._fetching:
-            return HEADER + dump_yaml(self.fleet.given_to_agents)
 
     def _borrow_binary(self, version: str, arch: str) -> Path:
         """k3s_binary is already the next version, and a new node must join at the running one."""

@@ -24,3 +24,40 @@ _KEYS = """
     write-kubeconfig-mode write-kubeconfig-name
 """
 KEYS = frozenset(_KEYS.split())
+
+# Given more than once, these add up. Of any other key, the last counts.
+LISTS = frozenset(
+    {key for key in KEYS if key.endswith("-arg")}
+    | {"airgap-extra-registry", "cluster-cidr", "cluster-dns", "disable", "service-cidr", "tls-san"}
+    | {"node-external-dns", "node-external-ip", "node-internal-dns", "node-ip", "node-label", "node-taint"}
+)
+_SWITCHES = """
+    alsologtostderr cluster-init cluster-reset debug docker embedded-registry enable-pprof etcd-disable-snapshots
+    etcd-expose-metrics etcd-s3 etcd-s3-insecure etcd-s3-skip-ssl-verify etcd-snapshot-compress flannel-external-ip
+    flannel-ipv6-masq kine-tls nonroot-devices prefer-bundled-bin protect-kernel-defaults rootless secrets-encryption
+    selinux supervisor-metrics tls-san-security with-node-id
+"""
+# As arguments, these take no value.
+SWITCHES = frozenset(_SWITCHES.split()) | {key for key in KEYS if key.startswith("disable-")}
+ALIASES = {
+    "c": "config",
+    "d": "data-dir",
+    "i": "node-ip",
+    "l": "log",
+    "o": "write-kubeconfig",
+    "s": "server",
+    "t": "token",
+}
+_NAMED_ALIKE = """
+    agent-token agent-token-file cluster-init cluster-reset data-dir datastore-cafile datastore-certfile
+    datastore-endpoint datastore-keyfile debug lb-server-port node-name resolv-conf selinux system-default-registry
+    token token-file vpn-auth vpn-auth-file
+"""
+# The environment variables that stand for keys.
+VARIABLES = {f"K3S_{key.upper().replace('-', '_')}": key for key in _NAMED_ALIKE.split()} | {
+    "K3S_URL": "server",
+    "K3S_CONFIG_FILE": "config",
+    "K3S_KUBECONFIG_OUTPUT": "write-kubeconfig",
+    "K3S_KUBECONFIG_MODE": "write-kubeconfig-mode",
+    "K3S_KUBECONFIG_GROUP": "write-kubeconfig-group",
+}

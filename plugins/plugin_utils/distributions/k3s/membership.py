@@ -4,42 +4,50 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from http import HTTPStatus
 
 from ....module_utils.errors import KilnError
 from ...inventory.specs import Role
 from ...kubernetes.api import Api
+from ...kubernetes.kubeconfig import endpoint_url
 from ...kubernetes.nodes import delete_node
 from ...model.machine import Machine
 from ...nodes.ssh import Unreachable
 from ...nodes.waiting import NotYet, wait_for
-from . import endpoint, layout
-from .config import has_etcd
+from . import datastore, endpoint, identity, layout
+from .config import api_port
 from .fleet import Fleet
 from .shell import Shell
 
 
 def join_url(fleet: Fleet, machine: Machine, ready: Sequence[Machine], vip_url: str | None = None) -> str | None:
-    """The server that a node's join file should name; None only for the sole server of a cluster that it holds.
+    """The server that a node's join file should name; None only for the sole server of a cluster that it holds."""
+    if fleet.has_joined(machine):
+        return member_url(fleet, machine, fleet.seen[machine.name].settings(layout.JOIN).get("server"), vip_url)
+    if machine.role is Role.WORKER and vip_url:
+        return vip_url
+    peers = sorted(_peers(fleet, machine), key=lambda peer: peer.leaving)
+    url = next((fleet.url(peer) for peer in peers if peer in ready), None)
+    if url is None:
+        raise KilnError("no other server is ready for it to join")
+    return url
 
-    A member keeps the one that it has for as long as that stays in the cluster, so that a rerun changes nothing.
-    """
-    is_agent = machine.role is Role.WORKER
-    peers = [server for server in fleet.existing_servers if server is not machine and server.address]
-    if not fleet.has_joined(machine):
-        if is_agent and vip_url:
-            return vip_url
-        url = next((fleet.url(peer) for peer in sorted(peers, key=lambda peer: peer.leaving) if peer in ready), None)
-        if url is None:
-            raise KilnError("no other server is ready for it to join")
-        return url
-    current = fleet.seen[machine.name].settings(layout.JOIN).get("server")
+
+def member_url(fleet: Fleet, machine: Machine, current: str | None, vip_url: str | None = None) -> str | None:
+    """A member keeps the one that it has for as long as that leads to the cluster, so that a rerun changes nothing."""
+    is_agent, peers = machine.role is Role.WORKER, _peers(fleet, machine)
+    shared = (endpoint.vip_url(fleet), endpoint_url(fleet.run.cluster, api_port(fleet.run.inventory)))
     staying = [peer for peer in peers if not peer.leaving and (fleet.has_joined(peer) or peer.name not in fleet.seen)]
     urls = [fleet.url(peer) for peer in staying]
-    if current in urls or (is_agent and current and current == endpoint.vip_url(fleet)):
+    if current in urls or (is_agent and current and current in shared):
         return str(current)
     if is_agent:
         return vip_url or next(iter(urls), current)
     return next(iter(urls), None)
+
+
+def _peers(fleet: Fleet, machine: Machine) -> list[Machine]:
+    return [server for server in fleet.existing_servers if server is not machine and server.address]
 
 
 def remove(fleet: Fleet, api: Api, machine: Machine) -> None:
@@ -65,5 +73,13 @@ def forget(fleet: Fleet, api: Api, machine: Machine) -> None:
             raise NotYet("etcd still lists it; if it has no Node, remove the member with etcdctl")
 
     delete_node(api, machine.hostname, timeout)
-    if machine.role is Role.CONTROL_PLANE and has_etcd(fleet.run.inventory):
+    if machine.role is Role.CONTROL_PLANE and datastore.has_etcd(fleet.run):
         wait_for(f"{machine.hostname} to leave etcd", has_left_etcd, timeout=timeout)
+
+
+def forget_passwords(fleet: Fleet, api: Api) -> None:
+    """k3s then takes each node's password when it next starts."""
+    for machine in fleet.run.members:
+        secret = f"/api/v1/namespaces/kube-system/secrets/{machine.hostname}.node-password.k3s"
+        api.request_unless(HTTPStatus.NOT_FOUND, "DELETE", secret)
+    fleet.run.remember(facts={identity.OLD_PASSWORDS: None})

@@ -9,7 +9,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -21,9 +21,10 @@ from . import layout
 from .config import data_dir
 from .layout import Paths
 
+TELL = """tell() { printf 'kiln %s %s\\n' "$(base64 | tr -d '\\n')" "$1"; }\n"""
 _SCRIPT = """
-tell() {{ printf 'kiln %s %s\\n' "$(base64 | tr -d '\\n')" "$1"; }}
-for file in {files}; do
+printf %s "$service" | tell service
+for file in {files} {units}/"$service".service; do
     if [ -f "$file" ]; then tell "$file" <"$file"; fi
 done
 for path in {paths}; do
@@ -34,8 +35,8 @@ binary=/opt/bin/k3s
 if [ -e /usr/local/bin/k3s ] || {{ [ ! -e $binary ] && [ -w /usr/local/bin ]; }}; then binary=/usr/local/bin/k3s; fi
 printf %s $binary | tell binary
 $binary --version 2>/dev/null | tell installed
-systemctl is-active {service} 2>/dev/null | tell state
-systemctl is-enabled {service} 2>/dev/null | tell enabled
+systemctl is-active "$service" 2>/dev/null | tell state
+systemctl is-enabled "$service" 2>/dev/null | tell enabled
 {{
     grep -q '^\\S*\\s00000000\\s' /proc/net/route ||
         grep -s '^0\\{{32\\}} 00 ' /proc/net/ipv6_route | grep -qv ' lo$' || echo route
@@ -60,11 +61,9 @@ class Seen:
 
     @classmethod
     def parse(cls, paths: Paths, output: str) -> Seen:
-        # A login script may print lines of its own.
-        lines = re.findall(r"^kiln (\S*) (.+)$", output, re.MULTILINE)
-        told = {name: base64.b64decode(content).decode(errors="replace") for content, name in lines}
+        told = parse_told(output)
         return cls(
-            paths,
+            replace(paths, named=told["service"]),
             binary=told["binary"],
             installed=parse_version(told["installed"]),
             state=told["state"].strip(),
@@ -94,6 +93,10 @@ class Seen:
         if self.paths.is_server:
             return (log if has_etcd else token) in self.existing
         return self.paths.certificate in self.files
+
+    @property
+    def has_moved_to_etcd(self) -> bool:
+        return self.paths.etcd_log in self.existing and self.paths.sqlite not in self.existing
 
     @property
     def authority(self) -> Authority | None:
@@ -138,15 +141,25 @@ class Seen:
 
 
 def probe_script(paths: Paths) -> str:
-    files = [*paths.read_at_start, layout.JOIN, layout.NODE_PASSWORD, layout.STARTED_WITH, layout.LAST_VERSION]
-    files += [paths.certificate]
+    files = [layout.CONFIG, layout.REGISTRIES, layout.ENVIRONMENT, layout.JOIN, layout.NODE_PASSWORD]
+    files += [layout.STARTED_WITH, layout.LAST_VERSION, paths.certificate]
     files += [*paths.authority, layout.ETCD_ADDRESS, layout.FOUNDED] if paths.is_server else [layout.FROM_SERVERS]
     watched = [layout.DEPARTED, paths.encryption_key, _tombstone(paths), *_cluster_data(paths)]
-    return _SCRIPT.format(
-        files=f"{shlex.join(files)} {shlex.quote(paths.manifests)}/{layout.OURS}*",
-        paths=f"{shlex.join(watched)} {shlex.quote(paths.images)}/{layout.OURS}*",
-        service=paths.service,
+    return (
+        TELL
+        + paths.naming
+        + _SCRIPT.format(
+            files=f"{shlex.join(files)} {shlex.quote(paths.manifests)}/{layout.OURS}*",
+            paths=f"{shlex.join(watched)} {shlex.quote(paths.images)}/{layout.OURS}*",
+            units=layout.UNITS,
+        )
     )
+
+
+def parse_told(output: str) -> dict[str, str]:
+    """What a script gave to `TELL`, by name. A login script may print lines of its own."""
+    lines = re.findall(r"^kiln (\S*) (.+)$", output, re.MULTILINE)
+    return {name: base64.b64decode(content).decode(errors="replace") for content, name in lines}
 
 
 def parse_version(output: str) -> str:
@@ -162,7 +175,7 @@ def load_settings(text: str | None) -> dict[str, Any]:
 
 
 def _cluster_data(paths: Paths) -> tuple[str, str, str]:
-    return paths.etcd_log, f"{paths.server}/db/state.db", f"{paths.server}/token"
+    return paths.etcd_log, paths.sqlite, f"{paths.server}/token"
 
 
 def _tombstone(paths: Paths) -> str:

@@ -47,7 +47,7 @@ for tool in kubectl crictl ctr; do
     command -v $tool >/dev/null || [ -e "${{target%/*}}/$tool" ] || ln -sf k3s "${{target%/*}}/$tool"
 done
 """
-_PUT = """
+PUT = """
 umask 077
 put() {
     (umask 022; mkdir -p "${1%/*}")
@@ -60,8 +60,8 @@ put() {
 """
 # The unit has no start timeout, so a plain start of a node that cannot join would never return.
 _AWAIT = """
-timeout 10 systemctl start {service} 2>/dev/null || true
-systemctl is-active --quiet {service} || {{ journalctl -qu {service} -n 1 -o cat >&2; exit 1; }}
+timeout 10 systemctl start "$service" 2>/dev/null || true
+systemctl is-active --quiet "$service" || { journalctl -qu "$service" -n 1 -o cat >&2; exit 1; }
 """
 # Flags are spelt as in config.yaml, which k3s adds to them: it refuses two spellings of one flag.
 _SNAPSHOT = """
@@ -73,7 +73,7 @@ cat "$folder"/kiln-*
 """
 # Only what is the old cluster's. Manifests, charts, policies and snapshots stay where k3s and the user look for them.
 _SET_ASIDE = """
-systemctl stop {service} 2>/dev/null || ! systemctl is-active --quiet {service}
+systemctl stop "$service" 2>/dev/null || ! systemctl is-active --quiet "$service"
 aside={server}.before-restore-$(date +%s)
 for path in {server}/db/* {server}/tls {server}/cred {server}/token {server}/agent-token {server}/node-token; do
     if [ "$path" != {server}/db/snapshots ] && {{ [ -e "$path" ] || [ -L "$path" ]; }}; then
@@ -92,7 +92,42 @@ if ! output=$({binary} server --cluster-reset --cluster-reset-restore-path={snap
 fi
 rm {snapshot}
 """
+_JOURNAL = """
+echo "The end of the journal of $service:"
+journalctl -qu "$service" -n 15 -o cat | cut -c -400
+"""
+# Nodes have no sqlite3. Whatever changes in the database while it is copied is in the log that is copied after it,
+# unless SQLite has started the log over, which changes its header. With no log, the database itself must be unchanged.
+_COPY_SQLITE = """
+folder=$(mktemp -d {server}/kiln-snapshot.XXXXXX)
+trap 'rm -rf "$folder"' EXIT
+era() {{ if [ -s {database}-wal ]; then head -c 32 {database}-wal | base64; else stat -c %y {database}; fi; }}
+for attempt in $(seq 20); do
+    before=$(era)
+    cp {database} "$folder/db"
+    if [ -e {database}-wal ]; then cp {database}-wal "$folder/log"; else : >"$folder/log"; fi
+    if [ "$(era)" = "$before" ]; then
+        stat -c 'kiln %s' "$folder/db"
+        cat "$folder/db" "$folder/log"
+        exit
+    fi
+    sleep 1
+done
+echo "SQLite was too busy to be copied in $attempt attempts" >&2
+exit 1
+"""
+# An etcd beside the SQLite file is the half-filled one of a move that was cut short. k3s would go on with it.
+_UNDO_HALF_A_MOVE = """
+systemctl stop "$service"
+if [ -e {database} ] && [ -e {server}/db/etcd ]; then mv {server}/db/etcd {server}/db/etcd.unfinished-$(date +%s); fi
+"""
 _LONG = 1800
+
+
+def put_line(path: str, text: str) -> str:
+    """For a script that starts with `PUT`."""
+    mode = "644" if path.startswith(layout.UNITS) else "600"
+    return f"echo {base64.b64encode(text.encode()).decode()} | put {quote(path)} {mode}"
 
 
 class Shell:
@@ -101,7 +136,6 @@ class Shell:
         self._machine = machine
         self._ssh = Ssh(run)
         self._paths = Paths.of(run, machine)
-        self._service = self._paths.service
 
     def probe(self) -> Seen:
         return Seen.parse(self._paths, self._do(probe_script(self._paths), timeout=45))
@@ -122,17 +156,15 @@ class Shell:
 
     def configure(self, write: Mapping[str, str], remove: Collection[str], *, start: bool) -> None:
         """Also enables the service. `start` does not wait for it."""
-        lines = [_PUT]
+        lines = [PUT]
         if self._paths.is_server:
             lines.append(f"(umask 022; mkdir -p -m 700 {quote(self._paths.server)})")
         # The unit comes last: once it is there, a reboot may start k3s.
-        for path in sorted(write, key=lambda path: path == self._paths.unit):
-            mode = "644" if path.startswith(layout.UNITS) else "600"
-            lines.append(f"echo {base64.b64encode(write[path].encode()).decode()} | put {quote(path)} {mode}")
+        lines += [put_line(path, write[path]) for path in sorted(write, key=lambda path: path.endswith(".service"))]
         lines += [f"rm -f {quote(path)}" for path in remove]
         if any(path.startswith(layout.UNITS) for path in (*write, *remove)):
             lines.append("systemctl daemon-reload")
-        lines.append(f"systemctl is-enabled --quiet {self._service} || systemctl enable --quiet {self._service}")
+        lines.append('systemctl is-enabled --quiet "$service" || systemctl enable --quiet "$service"')
         self._do("\n".join([*lines, self._restart_script() if start else ""]))
 
     def restart(self) -> None:
@@ -141,19 +173,19 @@ class Shell:
 
     def wait_until_active(self) -> None:
         def active() -> None:
-            reply = self._ssh.run(self._machine, _AWAIT.format(service=self._service), check=False)
+            reply = self._ssh.run(self._machine, self._paths.naming + _AWAIT, check=False)
             if reply.status:
                 raise NotYet(reply.stderr.strip() or "it is starting")
 
         try:
-            wait_for(f"{self._service} to start", active, timeout=self._run.cluster.settings["cluster_ready_timeout"])
+            timeout = self._run.cluster.settings["cluster_ready_timeout"]
+            wait_for(f"{self._paths.service} to start", active, timeout=timeout)
         except KilnError as error:
             raise KilnError(f"{error}\n{self.journal()}") from None
 
     def journal(self) -> str:
         with suppress(KilnError):
-            tail = self._do(f"journalctl -qu {self._service} -n 15 -o cat | cut -c -400", timeout=20)
-            return f"The end of the journal of {self._service}:\n{tail.rstrip()}"
+            return self._do(_JOURNAL, timeout=20).rstrip()
         return ""
 
     def keep_from_restarting(self) -> None:
@@ -163,10 +195,22 @@ class Shell:
         port = api_port(self._run.inventory)
         self._receive(_SNAPSHOT.format(server=quote(self._paths.server), binary=binary, port=port), into)
 
+    def copy_sqlite(self, into: Path) -> None:
+        """A line with the database's size, the database, and its write-ahead log."""
+        self._receive(_COPY_SQLITE.format(server=quote(self._paths.server), database=quote(self._paths.sqlite)), into)
+
+    def put_sqlite(self, snapshot: Path) -> None:
+        self._do(f"(umask 022; mkdir -p -m 700 {quote(self._paths.server)})")
+        self.upload(snapshot, self._paths.sqlite)
+
+    def stop_for_move(self) -> None:
+        script = _UNDO_HALF_A_MOVE.format(server=quote(self._paths.server), database=quote(self._paths.sqlite))
+        self._do(script, timeout=180)
+
     def set_data_aside(self) -> None:
         """Stop k3s and make the node join anew, deleting no data."""
         forgotten = shlex.join([layout.LAST_VERSION, layout.DEPARTED, self._paths.certificate])
-        script = _SET_ASIDE.format(service=self._service, server=quote(self._paths.server), forgotten=forgotten)
+        script = _SET_ASIDE.format(server=quote(self._paths.server), forgotten=forgotten)
         self._do(script, timeout=180)
 
     def reset_from(self, binary: str, snapshot: Path) -> None:
@@ -176,11 +220,11 @@ class Shell:
 
     def _restart_script(self) -> str:
         # systemd finishes the job even if this run is killed.
-        return f"rm -f {layout.DEPARTED}\nsystemctl daemon-reload\nsystemctl restart --no-block {self._service}"
+        return f'rm -f {layout.DEPARTED}\nsystemctl daemon-reload\nsystemctl restart --no-block "$service"'
 
     def _receive(self, script: str, into: Path) -> None:
         with into.open("wb") as stream:
             self._ssh.receive(self._machine, script, stream, timeout=_LONG)
 
     def _do(self, script: str, timeout: float = 120) -> str:
-        return self._ssh.run(self._machine, script, timeout=timeout).stdout
+        return self._ssh.run(self._machine, self._paths.naming + script, timeout=timeout).stdout

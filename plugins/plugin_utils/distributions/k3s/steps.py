@@ -14,7 +14,7 @@ from ...model.run import Run
 from ...nodes.waiting import for_each
 from ...operations.steps import NodeState, Steps
 from ...operations.versions import version_key
-from . import config, encryption, identity, membership, releases
+from . import config, datastore, encryption, identity, membership, releases, sqlite
 from .endpoint import answering_vip, write_kubeconfig
 from .fleet import Fleet
 from .identity import VERSION
@@ -30,9 +30,13 @@ _VIP_FAILOVER = 30
 class K3sSteps(Steps):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self.has_etcd = config.has_etcd(run.inventory)
+        self.has_etcd = datastore.has_etcd(run)
         self.fleet = Fleet(run)
         self.installer = Installer(self.fleet)
+
+    @property
+    def snapshot_of(self) -> str:
+        return {datastore.ETCD: "etcd", datastore.SQLITE: "SQLite"}.get(datastore.in_use(self.run), "")
 
     def connect(self) -> Api:
         return self.fleet.connect()
@@ -84,11 +88,15 @@ class K3sSteps(Steps):
             self.installer.note_restart(machine)
 
     def restart(self, machine: Machine) -> None:
-        Shell(self.run, machine).restart()
+        if machine.role is Role.CONTROL_PLANE and datastore.is_moving(self.run):
+            sqlite.move_to_etcd(self.installer, machine)
+            self.has_etcd = True
+        else:
+            Shell(self.run, machine).restart()
 
     def upgrade(self, machine: Machine) -> None:
         self.installer.change_version(machine, self._wanted_version())
-        self.restart(machine)
+        Shell(self.run, machine).restart()
         self.fleet.look_at(machine)
 
     def leave(self, api: Api, machine: Machine) -> None:
@@ -116,15 +124,40 @@ class K3sSteps(Steps):
 
     def snapshot(self, server: Machine, into: Path) -> None:
         seen = self.fleet.look_at(server)
+        sqlite.note_move(self.installer)
         has_key = str(seen.paths.encryption_key in seen.existing).lower()
         self.run.remember(facts={VERSION: self.fleet.version, encryption.KEY: has_key})
-        Shell(self.run, server).save_snapshot(seen.binary, into)
+        if datastore.has_etcd(self.run):
+            Shell(self.run, server).save_snapshot(seen.binary, into)
+        else:
+            sqlite.save_snapshot(Shell(self.run, server), into)
 
     def backup_secrets(self) -> dict[str, str]:
         return {identity.TOKEN: identity.server_password(self.run)}
 
     def facts_in(self, snapshot: Path) -> dict[str, str]:
         return {encryption.KEY: "true"} if encryption.is_used_in(snapshot) else {}
+
+    def facts_for(self, snapshot: Path) -> dict[str, str]:
+        """The secrets get the snapshot's own agent token, as k3s does not start with another."""
+        from .installation import read_passwords
+        from .snapshot import read_contents
+
+        contents, password = read_contents(snapshot), identity.server_password(self.run)
+        if not contents.sealed:
+            raise KilnError("cluster_backup: the snapshot has no keys of k3s, so it is not of k3s; choose another")
+        if (files := contents.bootstrap(password)) is None:
+            raise KilnError(
+                f"{identity.TOKEN}: the snapshot was taken with another token than this inventory and its secrets "
+                "have; set it to what server/token held, in k3s's data folder on any server of that cluster"
+            )
+        identity.keep_cluster(self.run, read_passwords(files["PasswdFile"]) | {"server": password}, files["ServerCA"])
+        return {
+            **identity.facts_of(self.run, config.fixed_settings(config.cluster_config(self.run.inventory))),
+            VERSION: contents.version or releases.founding_version(self.run),
+            encryption.KEY: str(bool(files.get("EncryptionConfig"))).lower(),
+            identity.OLD_PASSWORDS: "true",
+        }
 
     def check_backup(self, facts: Mapping[str, str]) -> None:
         encryption.check_backup(self.run.inventory, facts.get(encryption.KEY))
@@ -156,8 +189,12 @@ class K3sSteps(Steps):
         if errors := for_each("stopping k3s", answering, clear)[1]:
             raise KilnError(describe_errors(errors))
         first = staying[0]
-        self.installer.configure(first, version=version, server_url=None, server_ca=None, start=False)
-        Shell(self.run, first).reset_from(self.fleet.seen[first.name].binary, snapshot)
+        if self.has_etcd:
+            self.installer.configure(first, version=version, server_url=None, server_ca=None, start=False)
+            Shell(self.run, first).reset_from(self.fleet.seen[first.name].binary, snapshot)
+        else:
+            Shell(self.run, first).put_sqlite(snapshot)
+            self.installer.converge(first, version=version, server_url=None, server_ca=None)
 
     def _refuse_contradictions(self, facts: Mapping[str, str], heading: str) -> None:
         if refusals := identity.refusals(self.run, facts):

@@ -53,6 +53,13 @@ VARIABLES = (
         default_doc="derived from the cluster's secrets",
     ),
     Variable(
+        "k3s_datastore",
+        Scope.CLUSTER,
+        values.choice("etcd", "sqlite"),
+        "Where the servers keep the cluster, unless `datastore-endpoint` is set. `etcd` moves a cluster off SQLite.",
+        default_doc="what the cluster has, and `etcd` at founding",
+    ),
+    Variable(
         "k3s_config",
         Scope.NODE,
         values.data,
