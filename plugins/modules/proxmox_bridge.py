@@ -25,9 +25,11 @@ options:
     description: Such as V(vmbr1), or V(eno2.20) for VLAN 20 on C(eno2).
     type: str
   state: &state
-    description: V(present) unless given. V(absent) keeps a bridge that a VM is plugged into, and that bridge's ports.
+    description:
+      - V(present) unless given. V(absent) keeps a bridge that a VM is plugged into, and that bridge's ports.
+      - V(released) only takes the owner's mark off.
     type: str
-    choices: [present, absent]
+    choices: [present, absent, released]
   type: &type
     description: V(vlan) if the name has a dot or O(parent) is given, else V(bridge).
     type: str

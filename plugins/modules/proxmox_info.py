@@ -39,6 +39,11 @@ options:
     type: list
     elements: str
     default: []
+  others:
+    description: Name patterns, such as V(k3s-*), of more VMs to read. RV(others) lists them.
+    type: list
+    elements: str
+    default: []
   macs:
     description: MACs to look for in every VM of RV(scope), unless the VMs that were read have them all.
     type: list
@@ -72,6 +77,14 @@ vms:
   description:
     - Every VM of the cluster that the token may see, with its C(vmid), C(node), C(name), C(running), C(template),
       C(pool) and C(tags). Those that were read also have C(config), C(pending) and C(snapshots).
+    - An adopted VM's C(lent) has, by volume, the other VMs that have one of its disks attached.
+  returned: success
+  type: list
+  elements: dict
+others:
+  description:
+    - The C(vmid) of each VM in RV(scope) that matches O(others), or has no name because its node is offline.
+    - For one without a mark, C(addresses) has by MAC what its guest agent reports.
   returned: success
   type: list
   elements: dict
@@ -130,7 +143,7 @@ OPTIONS: Options = {
     "node": {"type": "str", "required": True},
     "tag": {"type": "str"},
     "owner": {"type": "str"},
-    **dict.fromkeys(("other_nodes", "names", "macs", "templates", "storages"), NAMES),
+    **dict.fromkeys(("other_nodes", "names", "others", "macs", "templates", "storages"), NAMES),
 }
 
 

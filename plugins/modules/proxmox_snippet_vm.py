@@ -57,8 +57,11 @@ options:
       - V(restarted) shuts the VM down and starts it, so that pending changes take effect.
       - V(staged) only delivers the seed for O(generation), ahead of a rebuild.
       - V(absent) deletes the VM with its disks and seed. It fails while a disk that someone else added would go too.
+      - V(adopted) only tags and marks the existing VM with O(vmid) and O(name), and notes which of its disks, NICs
+        and devices the given ones are. Its own first-boot data and boot order stay until O(generation) is raised.
+      - V(released) only takes the tag and the mark off.
     type: str
-    choices: [running, stopped, restarted, present, staged, absent]
+    choices: [running, stopped, restarted, present, staged, absent, adopted, released]
   image: &image
     description:
       - The volume that the root disk is a copy of, such as V(local:import/debian.qcow2).

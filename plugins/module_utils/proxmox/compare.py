@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from ..changes import Change, Kind, creation, deletion
 from ..sizes import MIB, format_size
 from . import notes, properties, seeds
-from .disks import held_by_snapshots, refuse_blanks, slots_by_name, strangers
-from .layout import Layout, lay_out
+from .disks import against_deleting, refuse_blanks, shared, slots_by_name, strangers
+from .layout import INSTALLER_SLOT, Layout, lay_out
 from .names import Listing
 from .properties import DRIVE_KEY, Drive
 from .seeds import Delivery
@@ -19,6 +19,8 @@ from .wanted import Wanted
 
 # Proxmox leaves out what was never set.
 _IMPLIED = {"agent": "0", "bios": "seabios", "cores": "1", "memory": "512", "onboot": "0", "sockets": "1"}
+# These may vary with Proxmox's version or the guest's type, so Kiln spells them out on its own VMs.
+_IMPLIED_IF_ADOPTED = {"cpu": "kvm64", "vga": "std"}
 _REPLUG = ("model", "macaddr", "mtu", "queues")
 _AT_ONCE = re.compile(
     r"name|description|tags|onboot|protection|startup|shares|cpulimit|cpuunits|tablet|migrate_\w+|vmstatestorage"
@@ -79,11 +81,20 @@ def changes_of(wanted: Wanted, vm: Vm | None, files: Files) -> list[Change]:
 def rebuilt_slots(wanted: Wanted, vm: Vm) -> list[str]:
     """The disks that a rebuild destroys. The EFI variables go too, since Secure Boot's keys are among them."""
     slots = [vm.managed.root, *(["efidisk0"] if wanted.settings.get("bios") == "ovmf" else [])]
+    if vm.managed.foreign:
+        # Any of someone else's CDs may be a seed, and the guest would read it beside Kiln's. Their ISOs stay.
+        slots += [slot for slot, drive in vm.drives.items() if drive.is_cdrom and slot not in (wanted.options or ())]
     return [slot for slot in slots if slot in vm.options]
 
 
+def _slots_in_the_way(wanted: Wanted, vm: Vm) -> str:
+    needed = {seeds.SEED_SLOT: wanted.seed and "the seed", INSTALLER_SLOT: wanted.iso and "the installer"}
+    taken = (f"{what} needs {slot}" for slot, what in needed.items() if what and slot in vm.disk_slots)
+    return next((f"{need}, which holds a disk; move that to another slot" for need in taken), "")
+
+
 def _against_rebuilding(wanted: Wanted, vm: Vm) -> list[Change]:
-    if advice := _protection(vm) or held_by_snapshots(vm, rebuilt_slots(wanted, vm)):
+    if advice := _protection(vm) or against_deleting(vm, rebuilt_slots(wanted, vm)) or _slots_in_the_way(wanted, vm):
         return [Change("disk root", "as it is", "replaced", Kind.REFUSED, advice=advice)]
     return refuse_blanks(wanted, vm)
 
@@ -95,7 +106,7 @@ def _removal(vm: Vm) -> list[Change]:
             f"give it to another VM with `qm disk move {vm.vmid} SLOT --target-vmid ID`, or remove it"
         )
     else:
-        advice = _protection(vm)
+        advice = _protection(vm) or shared(vm, vm.drives)
     if advice:
         return [Change("VM", "present", "absent", Kind.REFUSED, advice=advice)]
     named = {slot: name for name, slot in slots_by_name(vm).items()}
@@ -142,7 +153,12 @@ def _compare_identity(update: Update, wanted: Wanted, vm: Vm, layout: Layout) ->
 
 
 def _compare_options(update: Update, vm: Vm, layout: Layout, stays_up: bool) -> None:
-    update.options = {key: value for key, value in layout.options.items() if _differs(key, value, vm.options)}
+    present = {**_IMPLIED_IF_ADOPTED, **vm.options} if vm.managed.adopted else vm.options
+    update.options = {key: value for key, value in layout.options.items() if _differs(key, value, present)}
+    for key, value in layout.held.items():
+        advice = "Proxmox's cloud-init drive would change, and the guest would run its first boot again"
+        shown = _shown(key, vm.options.get(key)), _shown(key, value)
+        update.changes.append(Change(layout.labels.get(key, key), *shown, Kind.REBUILD, advice=advice))
     for key, value in update.options.items():
         if key == "description":
             update.changes += _description_changes(vm, value)
@@ -177,7 +193,7 @@ def _differs(key: str, value: str, options: Mapping[str, str]) -> bool:
 
 
 def _description_changes(vm: Vm, description: str) -> list[Change]:
-    before, after = (notes.read(text)[0] for text in (vm.config.get("description", ""), description))
+    before, after = vm.text, notes.read(description)[0]
     if before != after:
         return [Change("description", repr(before), repr(after))]
     return [Change("mark", "as it was", "updated")]

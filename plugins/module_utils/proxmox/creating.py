@@ -150,11 +150,10 @@ def _first_managed(wanted: Wanted, root: str) -> Managed:
 
 def _clone_managed(wanted: Wanted, template: Vm) -> Managed:
     root, *inherited = template_disks(template)
-    nic_slots = sorted((key for key in template.options if properties.family(key) == "net"), key=lambda k: int(k[3:]))
     return replace(
         _first_managed(wanted, root),
         inherited=inherited,
-        nics={nic.name: slot for nic, slot in zip(wanted.nics or (), nic_slots)},
+        nics={nic.name: slot for nic, slot in zip(wanted.nics or (), template.nics)},
         protected_by_template=template.config.get("protection") == "1",
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ from ..errors import KilnError
 from . import properties, tasks
 from .api import PARALLEL_REQUESTS, Api, ProxmoxError
 from .census import Census
-from .names import Listing
+from .names import Listing, seed_generation
 from .vm import Vm
 
 T = TypeVar("T")
@@ -38,6 +38,7 @@ class Directory:
         self.census = Census((), (), ())
         self._files: dict[tuple[str, frozenset[str]], Listing] = {}
         self._attached: dict[tuple[str | None, str | None], set[str]] = {}
+        self._holders: dict[str, list[int]] | None = None
         self._lock = threading.Lock()
         self.refresh()
 
@@ -48,7 +49,7 @@ class Directory:
             guests = self.api.get("cluster/resources", type="vm")
             vms = self._list([entry for entry in guests if entry["type"] == "qemu"])
             self.census = Census(vms.values(), (int(entry["vmid"]) for entry in guests), self.online)
-            self._files = {}
+            self._files, self._holders = {}, None
 
     def _list(self, resources: list[dict[str, Any]]) -> dict[int, Vm]:
         """Names and power states in the cluster's listing are up to 10 s old, so they come from each node."""
@@ -98,7 +99,22 @@ class Directory:
             )
         names = [entry["name"] for entry in self.api.get(f"{vm.path}/snapshot") if entry["name"] != "current"]
         held = {name: properties.drives(self.api.get(f"{vm.path}/snapshot/{name}/config")) for name in names}
-        return replace(vm, snapshots={name: [drive.volume for drive in held[name].values()] for name in names})
+        snapshots = {name: [drive.volume for drive in held[name].values()] for name in names}
+        return replace(vm, snapshots=snapshots, lent=self._lent(vm) if vm.managed.adopted else {})
+
+    def _lent(self, vm: Vm) -> dict[str, list[int]]:
+        """Only a config shows who has a volume attached, so this reads them all, once."""
+        with self._lock:
+            if self._holders is None:
+                read = self.read_surviving(each for each in self.vms.values() if each.node in self.online)
+                self._holders = {}
+                for each in read:
+                    for volume in each.volumes:
+                        self._holders.setdefault(volume, []).append(each.vmid)
+            holders = self._holders
+        own = (drive.volume for drive in vm.drives.values() if drive.belongs_to(vm.vmid))
+        others = {volume: [vmid for vmid in holders.get(volume, ()) if vmid != vm.vmid] for volume in own}
+        return {volume: vmids for volume, vmids in others.items() if vmids}
 
     def read_surviving(self, vms: Iterable[Vm], *, examine: bool = False) -> list[Vm]:
         """Read VMs, leaving out any that was deleted since it was listed."""
@@ -133,6 +149,12 @@ class Directory:
                 parts = (self._listing(node, frozenset([storage])) for storage in sorted(storages))
                 self._files[node, storages] = Listing(entry for part in parts for entry in part.items())
         return self._files[node, storages]
+
+    def needed_files(self, volumes: Collection[str], owner: str, *, except_owner: str | None = None) -> set[str]:
+        """Those of an owner's files without which some VM would not start. One on an offline node keeps its seeds."""
+        unread = [vm.vmid for vm in self.vms.values() if vm.node not in self.online]
+        seeds = {volume for vmid in unread for volume in volumes if seed_generation(volume, owner, vmid) is not None}
+        return seeds | self.attached_files(except_owner=except_owner).intersection(volumes) if volumes else set()
 
     def attached_files(self, *, tag: str | None = None, except_owner: str | None = None) -> set[str]:
         """The files that VMs have attached: of all, or of those with a tag, apart from an owner's own."""

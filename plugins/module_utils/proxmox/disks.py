@@ -27,6 +27,7 @@ class DiskPlan:
     destroy: list[str] = field(default_factory=list)  # Slots.
     changes: list[Change] = field(default_factory=list)  # Those that are not a changed option.
     asked: dict[str, dict[str, Any]] = field(default_factory=dict)  # For `Managed.disks`.
+    taken: dict[str, dict[str, str]] = field(default_factory=dict)  # For `Managed.taken`.
 
 
 def free_slot(family: str, taken: Collection[str]) -> str:
@@ -37,10 +38,18 @@ def free_slot(family: str, taken: Collection[str]) -> str:
 
 
 def slots_by_name(vm: Vm) -> dict[str, str]:
-    """Where the disks that Kiln made are."""
+    """Where the disks that Kiln made or adopted are."""
     by_serial = {drive.fields.get("serial"): slot for slot, drive in vm.drives.items() if drive.belongs_to(vm.vmid)}
     slots = {name: by_serial.get(serial(name)) for name in vm.managed.disks if name != ROOT}
+    slots.update({name: _taken_slot(vm, **place) for name, place in vm.managed.taken.items()})
     return {name: slot for name, slot in {ROOT: vm.managed.root, **slots}.items() if slot and slot in vm.drives}
+
+
+def _taken_slot(vm: Vm, slot: str, volume: str) -> str | None:
+    """A new serial would rename an adopted disk in its guest, so it is known by its volume. A move keeps its slot."""
+    disks = {each: vm.drives[each] for each in vm.disk_slots if vm.drives[each].belongs_to(vm.vmid)}
+    has_moved = slot in disks and disks[slot].storage != Drive(volume, {}).storage
+    return next((each for each, drive in disks.items() if drive.volume == volume), slot if has_moved else None)
 
 
 def strangers(vm: Vm) -> list[tuple[str, Drive]]:
@@ -58,8 +67,14 @@ def strangers(vm: Vm) -> list[tuple[str, Drive]]:
 
 def _detached(vm: Vm) -> dict[str, list[tuple[str, Drive]]]:
     """Kiln's missing disks, each with the volumes that may be it. Proxmox forgets the serial of a detached disk."""
+
+    def may_be(name: str, drive: Drive) -> bool:
+        if name in vm.managed.taken:
+            return drive.volume == vm.managed.taken[name]["volume"]
+        return drive.fields.get("serial") in (None, serial(name))
+
     candidates = {
-        name: [(slot, drive) for slot, drive in strangers(vm) if drive.fields.get("serial") in (None, serial(name))]
+        name: [(slot, drive) for slot, drive in strangers(vm) if may_be(name, drive)]
         for name in vm.managed.disks.keys() - {ROOT, *slots_by_name(vm)}
     }
     return {name: found for name, found in candidates.items() if found}
@@ -73,16 +88,30 @@ def refuse_blanks(wanted: Wanted, vm: Vm) -> list[Change]:
             commands = []
             for slot, drive in detached[disk.name]:
                 target = _new_slot(disk, vm) if properties.family(slot) == "unused" else slot
-                commands.append(f"`qm set {vm.vmid} --{target} {drive.volume},serial={serial(disk.name)}`")
+                known_by = "" if disk.name in vm.managed.taken else f",serial={serial(disk.name)}"
+                commands.append(f"`qm set {vm.vmid} --{target} {drive.volume}{known_by}`")
             advice = f"if that holds its data, attach it with {' or '.join(commands)}; for a blank one, prune it first"
             volumes = " or ".join(drive.volume for slot, drive in detached[disk.name])
             refusals.append(_refusal(f"disk {disk.name}", f"detached, perhaps as {volumes}", "blank", advice))
     return refusals
 
 
-def held_by_snapshots(vm: Vm, slots: Collection[str]) -> str:
-    """Why Proxmox would not delete these disks, if so."""
-    volumes = {vm.drives[slot].volume for slot in slots}
+def against_deleting(vm: Vm, slots: Collection[str]) -> str:
+    """Why these disks must stay in a VM that stays, if so."""
+    return shared(vm, slots) or _held_by_snapshots(vm, slots)
+
+
+def shared(vm: Vm, slots: Collection[str]) -> str:
+    """Proxmox deletes a disk for the VM that it is named after, whoever else has it attached."""
+    for slot in slots:
+        if others := vm.lent.get(vm.drives[slot].volume):
+            holders = " and ".join(f"VM {vmid}" for vmid in others)
+            return f"{slot} ({vm.drives[slot].volume}) is also attached to {holders}; detach it there first"
+    return ""
+
+
+def _held_by_snapshots(vm: Vm, slots: Collection[str]) -> str:
+    volumes = {vm.drives[slot].volume for slot in slots if not vm.drives[slot].is_cdrom}
     names = sorted(name for name, held in vm.snapshots.items() if not volumes.isdisjoint(held))
     holders = f"snapshot {names[0]} holds" if len(names) == 1 else f"snapshots {', '.join(names)} hold"
     return f"the {holders} the disk; first run `qm delsnapshot {vm.vmid} NAME` for each" if names else ""
@@ -97,7 +126,8 @@ def allocation(disk: Disk, slot: str, source: str | None = None) -> str:
     if not disk.storage or not (source or disk.size):
         raise KilnError(f"the new disk {disk.name} needs a storage and a size")
     gibibytes = 0 if source else f"{(disk.size or 0) / GIB:.10f}".rstrip("0").rstrip(".")
-    return _option(f"{disk.storage}:{gibibytes}", {"import-from": source, "format": disk.format}, disk, slot)
+    fields = {"import-from": source, "format": disk.format, "serial": None if disk.name == ROOT else serial(disk.name)}
+    return _option(f"{disk.storage}:{gibibytes}", fields, disk, slot)
 
 
 def _option(volume: str, kept: dict[str, str | None], disk: Disk, slot: str) -> str:
@@ -109,7 +139,7 @@ def _option(volume: str, kept: dict[str, str | None], disk: Disk, slot: str) -> 
     }
     differing = {key: value for key, value in tuning.items() if value != (kept.get(key) or _IMPLIED[key])}
     fields = {**kept, **{key: None if value == _IMPLIED[key] else value for key, value in differing.items()}}
-    return properties.join(volume, {**fields, **({} if disk.name == ROOT else {"serial": serial(disk.name)})})
+    return properties.join(volume, fields)
 
 
 def plan_disks(wanted: Wanted, vm: Vm) -> DiskPlan:
@@ -135,11 +165,14 @@ def plan_disks(wanted: Wanted, vm: Vm) -> DiskPlan:
             plan.parts[slot] = disk
         plan.labels[slot or vm.managed.root] = f"disk {disk.name}"
         plan.asked[disk.name] = {"storage": disk.storage, "size": disk.size}
+    for name in vm.managed.taken.keys() & remembered.keys() & plan.asked.keys():
+        slot = slots.get(name)
+        plan.taken[name] = {"slot": slot, "volume": vm.drives[slot].volume} if slot else vm.managed.taken[name]
     return plan
 
 
 def _destroy(plan: DiskPlan, disk: Disk, slot: str, vm: Vm) -> None:
-    advice = held_by_snapshots(vm, [slot])
+    advice = against_deleting(vm, [slot])
     kind = Kind.REFUSED if advice else Kind.LIVE
     plan.destroy.append(slot)
     plan.changes.append(Change(f"disk {disk.name}", vm.drives[slot].volume, "absent", kind, advice=advice))

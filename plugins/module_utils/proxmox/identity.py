@@ -9,6 +9,8 @@ from .census import Census
 from .vm import Vm
 from .wanted import Wanted
 
+_ADOPT = "take it over with the playbook adopt"
+
 
 def pick(wanted: Wanted, candidates: Iterable[Vm]) -> Vm | None:
     """The owner's VM among candidates that have been read: by id, else by name."""
@@ -24,10 +26,11 @@ def pick(wanted: Wanted, candidates: Iterable[Vm]) -> Vm | None:
 def obstacle(wanted: Wanted, census: Census) -> tuple[str, str] | None:
     """Why the VM must not be created: the setting at fault, and the message."""
     if wanted.vmid in census.used_ids:
-        return "vm_id", f"the VMID {wanted.vmid} belongs to a guest that lacks this cluster's mark; choose another"
+        clash = f"the VMID {wanted.vmid} belongs to a guest that lacks this cluster's mark"
+        return "vm_id", f"{clash}; choose another, or {_ADOPT}"
     for vm in census.candidates(wanted.name):
         clash = f"VM {vm.vmid} on {vm.node} is also named {vm.name}, and lacks this cluster's mark"
-        return "vm_name", f"{clash}; set vm_name to another name"
+        return "vm_name", f"{clash}; set vm_name to another name, or {_ADOPT}"
     if hidden := census.offline_with(wanted.owner_tag):
         where = f"VM {hidden.vmid} on {hidden.node}"
         return "vm_hypervisor", f"it may be {where}, which is offline; bring that node back first"

@@ -93,7 +93,7 @@ class Stager:
             volume for volume in ours if names.base_name(volume) == name or staged.fullmatch(names.base_name(volume))
         ]
         # A disk is a copy of its image, but a VM cannot start without its ISOs and snippets.
-        kept = [volume for volume in named if ":import/" not in volume and volume in self._directory.attached_files()]
+        kept = sorted(self._directory.needed_files([each for each in named if ":import/" not in each], self._owner))
         doomed = [volume for volume in named if volume not in kept]
 
         def remove() -> None:

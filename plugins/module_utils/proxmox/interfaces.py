@@ -14,7 +14,7 @@ from .topology import Interfaces, faults
 
 INTERFACE_OPTIONS: dict[str, dict[str, Any]] = {
     "name": {"type": "str"},
-    "state": {"type": "str", "choices": ["present", "absent"]},
+    "state": {"type": "str", "choices": ["present", "absent", "released"]},
     "type": {"type": "str", "choices": ["bridge", "vlan"]},
     "ports": {"type": "list", "elements": "str"},
     "vlan_aware": {"type": "bool"},
@@ -141,6 +141,8 @@ def _staged_edit(item: Mapping[str, Any], network: Network, owner: str, in_use: 
     present, ours = network.interfaces.get(name), network.is_owned(name, owner)
     if item.get("state") == "absent":
         return Edit(name, "DELETE", changes=[deletion(label)]) if ours and name not in in_use else Edit(name)
+    if item.get("state") == "released":
+        return _release(name, present) if present and ours else Edit(name)
     settings = _settings(item)
     parameters = {key: value for key, value in settings.items() if value}
     parameters.update(type=kind_of(item), comments=_COMMENT_PREFIX + Mark(owner, name).dumps())
@@ -149,9 +151,21 @@ def _staged_edit(item: Mapping[str, Any], network: Network, owner: str, in_use: 
     if not ours:
         advice = "it exists and lacks this cluster's mark; use it without declaring it, or choose another name"
         return Edit(name, changes=[Change(label, "someone else's", "ours", Kind.REFUSED, advice=advice)])
-    before = {key: properties.as_text(present.get(key) or "") for key in settings}
-    differing = [key for key in settings if set(before[key].split()) != set(settings[key].split())]
+    differing = differences(item, present)
     if removed := [key for key in differing if not settings[key]]:
         parameters["delete"] = ",".join(removed)
-    changes = [Change(f"{label} {key}", before[key] or "none", settings[key] or "none") for key in differing]
+    changes = [Change(f"{label} {key}", old or "none", settings[key] or "none") for key, old in differing.items()]
     return Edit(name, "PUT" if changes else "", parameters, changes)
+
+
+def differences(item: Mapping[str, Any], present: Mapping[str, Any]) -> dict[str, str]:
+    """The settings in which an interface is not as described, with their present values."""
+    settings = _settings(item)
+    before = {key: properties.as_text(present.get(key) or "") for key in settings}
+    return {key: old for key, old in before.items() if set(old.split()) != set(settings[key].split())}
+
+
+def _release(name: str, present: Mapping[str, Any]) -> Edit:
+    # An edit that does not repeat an address turns it off.
+    kept = {key: str(present[key]) for key in ("type", "cidr", "cidr6") if present.get(key)}
+    return Edit(name, "PUT", {**kept, "delete": "comments"}, [Change(f"interface {name} mark", "ours", "none")])

@@ -13,7 +13,7 @@ from functools import partial
 from ..changes import Change, raise_refusals
 from ..errors import KilnError
 from ..firstboot.iso import build_iso
-from . import creating, files, identity, names, rebuilding, seeds, tasks, updating
+from . import creating, files, handover, identity, names, rebuilding, seeds, tasks, updating
 from .api import PASSING_LOCKS, UNLOCK_ADVICE
 from .clashes import find_clashes
 from .compare import Files, changes_of, compare, is_rebuild
@@ -62,6 +62,11 @@ class Jobs:
     def run(self, wanted: Sequence[Wanted], check_mode: bool) -> list[Job]:
         """One VM's failure does not stop the others."""
         jobs = [Job(each) for each in wanted]
+        self._each([job for job in jobs if job.wanted.state in handover.STATES], partial(self._hand_over, check_mode))
+        self._run([job for job in jobs if job.wanted.state not in handover.STATES], check_mode)
+        return jobs
+
+    def _run(self, jobs: Sequence[Job], check_mode: bool) -> None:
         self._each(jobs, self._plan)
         if not check_mode:
             self._each([job for job in jobs if job.vm and job.wanted.state == "absent"], self._delete)
@@ -73,7 +78,19 @@ class Jobs:
         self._deliver_snippets([job for job in living if not job.error])
         if not check_mode:
             self._each([job for job in living if job.acts], self._converge)
-        return jobs
+
+    def _hand_over(self, check_mode: bool, job: Job) -> None:
+        wanted, directory = job.wanted, self._directory
+        if wanted.state == "adopted":
+            listed = [vm for vm in directory.vms.values() if vm.vmid == wanted.vmid]
+            job.vm = next(iter(directory.read_surviving(listed)), None)
+        else:
+            job.vm = self._find(wanted)
+        update = handover.plan(wanted, job.vm)
+        raise_refusals(update.changes)
+        job.changes = job.changes or update.changes  # After a lost reply there is nothing left to do.
+        if job.vm and not check_mode:
+            updating.apply(self._api, job.vm, update)
 
     def _each(self, jobs: Sequence[Job], stage: Callable[[Job], None]) -> None:
         def attempt(job: Job) -> None:

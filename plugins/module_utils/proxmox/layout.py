@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from . import names, notes, properties, seeds, tuning
+from . import cloudinit, names, notes, properties, seeds, tuning
 from .disks import DiskPlan, free_slot, plan_disks, root_storage
 from .names import Listing
 from .notes import Managed
@@ -17,7 +17,6 @@ INSTALLER_SLOT = "ide2"
 SINGLE_CONTROLLER = "virtio-scsi-single"  # The only one that gives a SCSI disk an I/O thread.
 # Proxmox's own defaults are for old guests: an emulated LSI controller, and a CPU that current kernels refuse.
 DEFAULTS = {"ostype": "l26", "cpu": "host", "scsihw": "virtio-scsi-pci", "serial0": "socket"}
-CLOUDINIT_FAMILIES = ("ipconfig", "ciuser", "cipassword", "cicustom", "sshkeys", "nameserver", "searchdomain")
 
 
 @dataclass
@@ -27,14 +26,17 @@ class Layout:
     options: dict[str, str] = field(default_factory=dict)  # An empty value removes the option.
     labels: dict[str, str] = field(default_factory=dict)  # What users call an option.
     parts: dict[str, Disk | Nic | Device] = field(default_factory=dict)  # By slot.
+    held: dict[str, str] = field(default_factory=dict)  # The options that wait for a rebuild.
 
 
 def lay_out(wanted: Wanted, vm: Vm, seed: Delivery | None, files: Listing) -> Layout:
     disks = plan_disks(wanted, vm)
-    managed = replace(vm.managed, disks=disks.asked, seeded=vm.managed.seeded or seed is not None)
+    managed = replace(vm.managed, disks=disks.asked, taken=disks.taken, seeded=vm.managed.seeded or seed is not None)
     if (wanted.generation or 0) > managed.generation:
         source = wanted.image or wanted.iso or ""
-        managed = replace(managed, generation=wanted.generation or 0, source=source, seeded=seed is not None)
+        managed = replace(
+            managed, generation=wanted.generation or 0, source=source, seeded=seed is not None, foreign=False
+        )
     layout = Layout(disks, managed, labels={**disks.labels, SEED_SLOT: "seed", INSTALLER_SLOT: "installer"})
     if managed.protected_by_template:
         layout.options["protection"] = ""
@@ -43,21 +45,26 @@ def lay_out(wanted: Wanted, vm: Vm, seed: Delivery | None, files: Listing) -> La
         layout.managed = replace(layout.managed, described=bool(wanted.description))
     layout.parts.update(disks.parts)
     passed = _pass_through(layout, wanted, vm)
+    if vm.managed.foreign and not managed.foreign:
+        _take_over_booting(layout, vm)
     layout.options.update({"name": wanted.name, **wanted.settings, **disks.options})
     _tags(layout, wanted, vm)
     _nics(layout, wanted, vm)
     _devices(layout, wanted, vm)
     _tune(layout, vm)
     _firmware(layout, wanted, vm)
-    _first_boot(layout, wanted, vm, seed)
-    _boot(layout, wanted, vm, files)
+    if not managed.foreign:
+        _first_boot(layout, wanted, vm, seed)
+        _boot(layout, wanted, vm, files)
     layout.options.update(passed)
+    if managed.foreign:
+        _hold_first_boot(layout, vm)
     layout.options["description"] = describe(wanted, vm, layout.managed)
     return layout
 
 
 def describe(wanted: Wanted, vm: Vm, managed: Managed) -> str:
-    text = notes.read(vm.config.get("description", ""))[0] if wanted.description is None else wanted.description
+    text = vm.text if wanted.description is None else wanted.description
     details = vm.mark.details if wanted.mark is None and vm.mark else wanted.mark or {}
     return notes.write(text, notes.marked(wanted.owner, vm.vmid, details, managed))
 
@@ -79,8 +86,22 @@ def _pass_through(layout: Layout, wanted: Wanted, vm: Vm) -> dict[str, str]:
 
 def _can_return(key: str, wanted: Wanted, vm: Vm) -> bool:
     """A volume may be gone by then, cloud-init's settings may be secret, and a template's protection is its own."""
-    is_plain = not (properties.DRIVE_KEY.fullmatch(key) or properties.family(key) in CLOUDINIT_FAMILIES)
+    is_plain = not (properties.DRIVE_KEY.fullmatch(key) or properties.family(key) in cloudinit.FAMILIES)
     return is_plain and key in vm.options and key not in (*wanted.settings, "protection")
+
+
+def _take_over_booting(layout: Layout, vm: Vm) -> None:
+    """For the first root disk that Kiln gives an adopted VM. Cloud kernels see a SCSI seed only through virtio."""
+    layout.options.update({key: "" for key in vm.options if cloudinit.is_setting(key)})
+    if not {**vm.options, **layout.options}.get("scsihw", "").startswith("virtio"):
+        layout.options["scsihw"] = DEFAULTS["scsihw"]
+
+
+def _hold_first_boot(layout: Layout, vm: Vm) -> None:
+    """Keep from someone else's guest whatever would make it run its first boot again."""
+    layout.held = {key: layout.options.pop(key) for key in cloudinit.renewing(vm, layout.options)}
+    staying = {name: slot for name, slot in vm.managed.nics.items() if layout.held.get(slot) == ""}
+    layout.managed = replace(layout.managed, nics={**staying, **layout.managed.nics})
 
 
 def _tune(layout: Layout, vm: Vm) -> None:
@@ -104,30 +125,35 @@ def _tags(layout: Layout, wanted: Wanted, vm: Vm) -> None:
 def _nics(layout: Layout, wanted: Wanted, vm: Vm) -> None:
     if wanted.nics is None:
         return
-    existing = {key: properties.parse_nic(text) for key, text in vm.options.items() if properties.family(key) == "net"}
+    existing, foreign = vm.nics, layout.managed.foreign
+    # In a slot with an ipconfig, a new NIC would become part of Proxmox's cloud-init data.
+    addressed = [key.replace("ipconfig", "net") for key in vm.options if foreign]
     by_mac = {fields.get("macaddr"): slot for slot, fields in existing.items()}
     slots = {nic.name: vm.managed.nics[nic.name] for nic in wanted.nics if nic.name in vm.managed.nics}
     for nic in wanted.nics:
         if nic.name not in slots:
             renamed = by_mac.get(nic.mac.upper()) if nic.mac else None
-            slots[nic.name] = renamed or free_slot("net", {*vm.config, *existing, *slots.values()})
+            slots[nic.name] = renamed or free_slot("net", {*vm.config, *existing, *addressed, *slots.values()})
     for name, slot in vm.managed.nics.items():
-        layout.options.update({slot: "", slot.replace("net", "ipconfig"): ""})
-        layout.labels[slot] = f"NIC {name}"
+        layout.options[slot], layout.labels[slot] = "", f"NIC {name}"
+        if not foreign:
+            layout.options[cloudinit.ipconfig_of(slot)] = ""
     for nic in wanted.nics:
         slot = slots[nic.name]
         addresses = {"ip": nic.ip, "gw": nic.gateway, "ip6": nic.ip6, "gw6": nic.gateway6}
-        layout.options[slot] = _nic_option(nic, existing.get(slot, {}))
-        layout.options[slot.replace("net", "ipconfig")] = properties.join(None, addresses)
+        layout.options[slot] = _nic_option(nic, existing.get(slot, {}), adopted=vm.managed.adopted)
+        if any(addresses.values()) or not foreign:
+            layout.options[cloudinit.ipconfig_of(slot)] = properties.join(None, addresses)
         layout.labels[slot], layout.parts[slot] = f"NIC {nic.name}", nic
     layout.managed = replace(layout.managed, nics=slots)
 
 
-def _nic_option(nic: Nic, existing: Mapping[str, str]) -> str:
+def _nic_option(nic: Nic, existing: Mapping[str, str], *, adopted: bool) -> str:
     # A NIC that is sent without a MAC gets a new one.
     mac = nic.mac.upper() if nic.mac else existing.get("macaddr")
     firewall = "1" if nic.firewall else "0" if existing.get("firewall") == "0" else None
-    ours = {"model": None, "macaddr": None, "bridge": nic.bridge, "tag": nic.vlan, "mtu": nic.mtu, "firewall": firewall}
+    mtu = nic.mtu or ("1" if adopted and existing.get("mtu") == "1" else None)  # 1 stands for the bridge's.
+    ours = {"model": None, "macaddr": None, "bridge": nic.bridge, "tag": nic.vlan, "mtu": mtu, "firewall": firewall}
     return properties.join(f"{nic.model}={mac}" if mac else nic.model, {**existing, **ours})
 
 
@@ -153,7 +179,8 @@ def _devices(layout: Layout, wanted: Wanted, vm: Vm) -> None:
 
 def _firmware(layout: Layout, wanted: Wanted, vm: Vm) -> None:
     storage = root_storage(wanted, vm)
-    if wanted.settings.get("bios") == "ovmf" and "efidisk0" not in vm.options:
+    does_without = layout.managed.foreign and vm.options.get("bios") == "ovmf"
+    if wanted.settings.get("bios") == "ovmf" and "efidisk0" not in vm.options and not does_without:
         layout.options["efidisk0"] = f"{storage}:1,efitype=4m,pre-enrolled-keys={1 if wanted.secure_boot else 0}"
     if wanted.tpm and "tpmstate0" not in vm.options:
         layout.options["tpmstate0"] = f"{storage}:1,version=v2.0"
@@ -166,7 +193,7 @@ def _first_boot(layout: Layout, wanted: Wanted, vm: Vm, seed: Delivery | None) -
         layout.options.update(seeds.attachment(seed, vm, storage))
     elif not layout.managed.seeded and seeds.attached(vm, wanted.owner):
         layout.options.update({SEED_SLOT: "", "cicustom": ""})
-    elif not layout.managed.seeded and any(properties.family(key) in CLOUDINIT_FAMILIES for key in given):
+    elif not layout.managed.seeded and any(properties.family(key) in cloudinit.FAMILIES for key in given):
         layout.options.update(seeds.cloudinit_drive(vm, storage))
 
 

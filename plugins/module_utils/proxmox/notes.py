@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from ..marks import Mark
+from ..marks import ADOPTED, Mark
 
 MAX_LENGTH = 8192
 OWN_KEY = "proxmox"  # In the mark's details.
@@ -33,6 +34,9 @@ class Managed:
     options: list[str] = field(default_factory=list)
     displaced: dict[str, str] = field(default_factory=dict)  # What some of those options were before, as in a template.
     tuned: dict[str, list[str]] = field(default_factory=dict)  # The keys of `tuning` that were given, by slot.
+    adopted: bool = False  # Someone else made the VM.
+    foreign: bool = False  # And its root disk, so the way in which it boots and is first configured is theirs too.
+    taken: dict[str, dict[str, str]] = field(default_factory=dict)  # The slot and volume of disks without our serial.
 
     @classmethod
     def of(cls, mark: Mark | None) -> Managed:
@@ -49,6 +53,14 @@ def read(description: str, owner: str | None = None) -> tuple[str, Mark | None]:
     return tidy(description[: last.start()] + description[last.end() :]), Mark.loads(last["mark"], owner)
 
 
+def subject(description: str) -> str | None:
+    """The VMID that the mark was made for, whichever Kiln wrote it."""
+    try:
+        return str(json.loads(_COMMENT.findall(description)[-1])["subject"])
+    except (IndexError, KeyError, ValueError):
+        return None
+
+
 def write(text: str, mark: Mark) -> str:
     # An escaped `>` cannot end the comment early.
     document = mark.dumps().replace(">", "\\u003e")
@@ -62,5 +74,6 @@ def tidy(text: str) -> str:
 
 def marked(owner: str, vmid: int, details: Mapping[str, Any], managed: Managed) -> Mark:
     # These are left out while empty, so that a mark from before them is still current.
-    own = {key: value for key, value in asdict(managed).items() if value or key not in ("displaced", "tuned")}
-    return Mark(owner, str(vmid), {**details, OWN_KEY: own})
+    later = ("displaced", "tuned", "adopted", "foreign", "taken")
+    own = {key: value for key, value in asdict(managed).items() if value or key not in later}
+    return Mark(owner, str(vmid), {**details, **({ADOPTED: True} if managed.adopted else {}), OWN_KEY: own})

@@ -26,12 +26,19 @@ SLOT_COUNTS = {
 
 # The key that a value may go without, by option.
 _BARE_KEYS = {"agent": "enabled", "cpu": "cputype", "machine": "type", "memory": "current", "vga": "type"}
+# Defaults that Terraform's providers spell out.
+_IDLE_FIELDS = {"agent": {"fstrim_cloned_disks": "0", "type": "virtio"}}
 _FREE_TEXT = ("name", "nameserver", "searchdomain", "sshkeys", "ciuser")
 
 
 def family(key: str) -> str:
     """`scsi` for `scsi3`."""
     return key.rstrip("0123456789")
+
+
+def slot_order(key: str) -> tuple[str, int]:
+    """For sorting `scsi2` before `scsi10`."""
+    return family(key), int(key.removeprefix(family(key)) or 0)
 
 
 def parse(text: str, bare_key: str = "") -> dict[str, str]:
@@ -84,7 +91,8 @@ def same(key: str, ours: str, theirs: str) -> bool:
         return parse_nic(ours) == parse_nic(theirs)
     if DRIVE_KEY.fullmatch(key):
         return {**parse(ours), "size": ""} == {**parse(theirs), "size": ""}
-    return parse(ours, _BARE_KEYS.get(key, "")) == parse(theirs, _BARE_KEYS.get(key, ""))
+    idle, bare = _IDLE_FIELDS.get(key, {}), _BARE_KEYS.get(key, "")
+    return {**idle, **parse(ours, bare)} == {**idle, **parse(theirs, bare)}
 
 
 @dataclass(frozen=True)

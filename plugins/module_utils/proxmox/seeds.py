@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ..errors import KilnError
 from ..serialise import dump_yaml
-from . import names, properties
+from . import cloudinit, names, properties
 from .vm import Vm
 from .wanted import SEED_PARTS, Seed, Wanted
 
@@ -75,18 +75,14 @@ def attachment(seed: Delivery, vm: Vm, storage: str) -> dict[str, str]:
     """The options that give the VM this seed and no other. An empty value removes an option."""
     if seed.iso:
         # A template's cloud-init drive is labelled cidata too, and the guest would read either.
-        drives = dict.fromkeys(cloudinit_slots(vm), "")
+        drives = dict.fromkeys(cloudinit.slots(vm), "")
         return {**drives, "cicustom": "", SEED_SLOT: f"{seed.iso},media=cdrom"}
     old_iso = {SEED_SLOT: ""} if ":iso/" in vm.options.get(SEED_SLOT, "") else {}
     return {**old_iso, **cloudinit_drive(vm, storage), "cicustom": properties.join(None, seed.snippets)}
 
 
-def cloudinit_slots(vm: Vm) -> list[str]:
-    return [slot for slot, drive in vm.drives.items() if drive.is_cloudinit]
-
-
 def cloudinit_drive(vm: Vm, storage: str) -> dict[str, str]:
-    return {} if cloudinit_slots(vm) else {SEED_SLOT: f"{storage}:cloudinit"}
+    return {} if cloudinit.slots(vm) else {SEED_SLOT: f"{storage}:cloudinit"}
 
 
 def attached(vm: Vm, owner: str) -> set[str]:
@@ -94,9 +90,9 @@ def attached(vm: Vm, owner: str) -> set[str]:
 
 
 def is_lost(vm: Vm, owner: str, files: Collection[str]) -> bool:
-    """Whether the VM's seed was never attached, or was ejected or deleted."""
+    """Whether the VM's seed was never attached, or was ejected or deleted. Someone else's guest needs none."""
     volumes = attached(vm, owner)
-    return not (volumes and all(volume in files for volume in volumes))
+    return not vm.managed.foreign and not (volumes and all(volume in files for volume in volumes))
 
 
 def superseded(vm: Vm, owner: str, files: names.Listing, current: Collection[str], generation: int) -> list[str]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from fnmatch import fnmatchcase
 from typing import Any
 
 from ..errors import KilnError
 from . import names
 from .bridges import interfaces_in_use, read_network
 from .directory import Directory, in_parallel
+from .guests import ask_agent
 from .interfaces import Network
 from .vm import Vm
 
@@ -19,12 +21,14 @@ def survey(directory: Directory, options: Mapping[str, Any]) -> dict[str, Any]:
     directory.require_node(node)
     scope = _scope(directory, node, options["other_nodes"])
     named = set(options["names"])
-    chosen = [vm for vm in directory.vms.values() if _is_chosen(vm, options, scope, named)]
+    others = {vm.vmid for vm in directory.vms.values() if vm.node in scope and _may_match(vm, options["others"])}
+    chosen = [vm for vm in directory.vms.values() if vm.vmid in others or _is_chosen(vm, options, scope, named)]
     for vm in chosen:
         if vm.node not in directory.online and options["tag"] in vm.tags:
             raise KilnError(f"VM {vm.vmid} is on the Proxmox node {vm.node}, which is offline")
     read = directory.read_surviving((vm for vm in chosen if vm.node in directory.online), examine=True)
     vms = {**directory.vms, **{vm.vmid: vm for vm in read}}
+    others = {vmid for vmid in others if vms[vmid].config or vms[vmid].node not in directory.online}  # Not deleted.
     hosts = sorted({node, *(vm.node for vm in read if vm.node in scope)})
     details = in_parallel(lambda host: _describe(directory, host, read, options), hosts)
     return {
@@ -35,10 +39,21 @@ def survey(directory: Directory, options: Mapping[str, Any]) -> dict[str, Any]:
         "scope": scope,
         "details": {host: details[index] for index, host in enumerate(hosts)},
         "vms": [asdict(vm) for vm in vms.values()],
+        "others": in_parallel(lambda vmid: _other(directory, vms[vmid]), sorted(others)),
         "macs": _mac_holders(directory, read, scope, options["macs"]),
         "used_ids": sorted(directory.census.used_ids),
         "borrowed": _borrowed(directory, node, options["owner"], read, details[hosts.index(node)]),
     }
+
+
+def _may_match(vm: Vm, patterns: list[str]) -> bool:
+    """While its node is offline a VM has no name, and may be any."""
+    return any(not vm.name or fnmatchcase(vm.name, pattern) for pattern in patterns)
+
+
+def _other(directory: Directory, vm: Vm) -> dict[str, Any]:
+    can_tell = vm.running and vm.has_agent and vm.mark is None
+    return {"vmid": vm.vmid, "addresses": ask_agent(directory.api, vm)["addresses"] if can_tell else {}}
 
 
 def _mac_holders(directory: Directory, read: list[Vm], scope: list[str], wanted: list[str]) -> dict[str, list[int]]:
@@ -65,7 +80,7 @@ def _borrowed(
     files = {volume for volume in details["files"] if names.is_owned(volume, owner) and ":import/" not in volume}
     return [
         *sorted(interfaces and interfaces & interfaces_in_use(directory, node)),
-        *sorted(files and files & directory.attached_files(except_owner=owner)),
+        *sorted(directory.needed_files(files, owner, except_owner=owner)),
     ]
 
 

@@ -32,6 +32,7 @@ class Vm:
     # Only `Directory.examine` fills these in.
     snapshots: dict[str, list[str]] = field(default_factory=dict)  # The volumes that each holds, by name.
     has_linked_clones: bool = True  # Of a template.
+    lent: dict[str, list[int]] = field(default_factory=dict)  # Of an adopted VM: who else has each of its volumes.
 
     def with_config(self, entries: Iterable[Mapping[str, Any]]) -> Vm:
         """The VM with the answer of its `pending` endpoint."""
@@ -60,6 +61,26 @@ class Vm:
     @cached_property
     def drives(self) -> dict[str, Drive]:
         return properties.drives(self.options)
+
+    @cached_property
+    def nics(self) -> dict[str, dict[str, str]]:
+        """By slot, in order."""
+        slots = sorted((key for key in self.options if properties.family(key) == "net"), key=properties.slot_order)
+        return {slot: properties.parse_nic(self.options[slot]) for slot in slots}
+
+    @property
+    def volumes(self) -> set[str]:
+        """Those in its drives, now or after its next start."""
+        return {drive.volume for drive in (*properties.drives(self.config).values(), *self.drives.values())}
+
+    @property
+    def has_agent(self) -> bool:
+        return properties.is_on(properties.parse(self.options.get("agent", ""), "enabled").get("enabled", ""))
+
+    @property
+    def text(self) -> str:
+        """Its description, without a mark."""
+        return notes.read(self.config.get("description", ""))[0]
 
     @cached_property
     def mark(self) -> Mark | None:

@@ -56,7 +56,10 @@ VM_OPTIONS: dict[str, dict[str, Any]] = {
     **{name: {"type": "int"} for name in ("vmid", "sockets", "cores", "generation")},
     **{name: {"type": "bool"} for name in ("onboot", "agent", "serial_console", "full_clone", "secure_boot", "tpm")},
     **{name: {"type": "list", "elements": "str"} for name in ("tags", "cpu_flags")},
-    "state": {"type": "str", "choices": ["running", "stopped", "restarted", "present", "staged", "absent"]},
+    "state": {
+        "type": "str",
+        "choices": ["running", "stopped", "restarted", "present", "staged", "absent", "adopted", "released"],
+    },
     "bios": {"type": "str", "choices": ["seabios", "ovmf"]},
     "root_disk": {"type": "dict", "options": _DISK},
     "disks": {
@@ -193,6 +196,8 @@ class Wanted:
         as_given = {name: value for name, value in given.items() if name in _AS_GIVEN}
         if sum(given[source] is not None for source in ("image", "template", "iso")) > 1:
             raise KilnError("image, template and iso exclude each other; give one")
+        if given["state"] == "adopted" and given["vmid"] is None:
+            raise KilnError("the state adopted needs the vmid, since Proxmox lets VMs share a name")
         nics, devices = given["nics"], given["devices"]
         wanted = cls(
             **as_given,

@@ -15,7 +15,7 @@ from ...inventory.specs import DiskSpec, HypervisorSpec, NicSpec, NodeSpec
 from ...providers.backend import Arguments, Intent, Order
 from .variables import either
 
-_STATES = {Intent.DELETE: "absent", Intent.RECORD: "present", Intent.STAGE: "staged"}
+_STATES = {Intent.DELETE: "absent", Intent.RECORD: "present", Intent.STAGE: "staged", Intent.RELEASE: "released"}
 _LIBVIRT_HOST_CPUS = ("host-passthrough", "host-model")
 
 
@@ -36,19 +36,24 @@ def image_to_stage(spec: NodeSpec, storage: str) -> Image | None:
 def vm_arguments(order: Order, hypervisor: HypervisorSpec, staged: str | None) -> Arguments:
     """All but the seed. `staged` matches the volume of the image that Kiln stages for it."""
     spec, provenance = order.spec, order.provenance
+    existing = order.found or order.other
     arguments: Arguments = {
-        "name": order.found.name if order.found else order.vm_name,
-        "vmid": int(order.found.id) if order.found else None,
+        "name": existing.name if existing else order.vm_name,
+        "vmid": int(existing.id) if existing else None,
         "state": _STATES.get(order.intent),
         "mark": provenance and provenance.to_details(),
     }
     if spec is None or provenance is None:
         return arguments
+    options = {**hypervisor.settings["proxmox_options"], **spec.settings["proxmox_options"]}
+    hardware = _hardware(spec, inherited=spec.image.template is not None or bool(existing and provenance.adopted))
+    if existing and provenance.built.adopted and (spec.display == "vnc" or "vga" in options):
+        hardware["serial_console"] = None  # Someone else's guest gets a port only as its display.
     restarts = order.intent is Intent.RESTART and spec.state == "running"
     return {
         **arguments,
         **_source(spec, staged),
-        **_hardware(spec),
+        **hardware,
         "name": spec.vm_name,
         "vmid": spec.vm_id or arguments["vmid"],
         "state": arguments["state"] or ("restarted" if restarts else spec.state),
@@ -66,7 +71,7 @@ def vm_arguments(order: Order, hypervisor: HypervisorSpec, staged: str | None) -
         "devices": [
             {key: value for key, value in asdict(device).items() if value is not None} for device in spec.devices
         ],
-        "options": {**hypervisor.settings["proxmox_options"], **spec.settings["proxmox_options"]},
+        "options": options,
     }
 
 
@@ -82,10 +87,9 @@ def _source(spec: NodeSpec, staged: str | None) -> Arguments:
     return {"iso": staged or image.iso} if image.iso else {"image": staged or image.volume or image.url}
 
 
-def _hardware(spec: NodeSpec) -> Arguments:
-    # A template was built for its machine type, and for its firmware unless the inventory says otherwise.
-    cloned = spec.image.template is not None
-    keeps_firmware = cloned and spec.firmware == "bios" and not spec.settings["vm_firmware"]
+def _hardware(spec: NodeSpec, *, inherited: bool) -> Arguments:
+    # A clone or an adopted VM keeps its machine type, and its firmware unless the inventory says otherwise.
+    keeps_firmware = inherited and spec.firmware == "bios" and not spec.settings["vm_firmware"]
     return {
         "onboot": spec.autostart,
         "agent": spec.guest_agent,
@@ -93,7 +97,7 @@ def _hardware(spec: NodeSpec) -> Arguments:
         # Proxmox's firmware can always do Secure Boot, and is in setup mode until it has keys.
         "secure_boot": spec.secure_boot and spec.vendor_keys,
         "tpm": spec.tpm,
-        "machine": None if cloned else "q35",
+        "machine": None if inherited else "q35",
         "cpu_type": "host" if spec.cpu_type in _LIBVIRT_HOST_CPUS else spec.cpu_type,
         "sockets": spec.cpu_sockets,
         "cores": spec.cpus // spec.cpu_sockets,

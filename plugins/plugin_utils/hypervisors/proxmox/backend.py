@@ -10,7 +10,7 @@ from ....module_utils.errors import KilnError
 from ...inventory.problems import Problems
 from ...inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec, nic_variable
 from ...model.provenance import Provenance
-from ...model.survey import FoundVm, Survey
+from ...model.survey import FoundVm, OtherVm, Survey
 from ...providers.backend import Backend, Batches, Plan, Request, Results, Route
 from ...providers.table import Step
 from .steps import ProxmoxStep
@@ -75,6 +75,7 @@ class ProxmoxBackend(Backend):
             "tag": owner_tag(inventory.cluster.name),
             "owner": owner,
             "names": [node.vm_name for node in nodes],
+            "others": list(others),
             "macs": [nic.mac for node in nodes if node.state != "absent" for nic in node.nics if nic.mac],
             "templates": sorted({image.template for image in images if image.template}),
             "storages": sorted({hypervisor.settings["proxmox_file_storage"], *storages}),
@@ -102,8 +103,14 @@ class ProxmoxBackend(Backend):
                 identity = (vm.name, str(vm.vmid), vm.mark.owner, provenance)
                 found.append(FoundVm(*identity, vm.running, hypervisor.name, vm, footprint_of(vm)))
         node = view.result["nodes"][view.node]
+        others: tuple[OtherVm, ...] = ()
+        if view.result["others"]:
+            from .others import others_in
+
+            others = others_in(view, inventory, owner, hypervisor)
         return Survey(
             vms=tuple(found),
+            others=others,
             free_memory=view.free_memory,
             detail=view,
             software=f"Proxmox VE {view.result['version']}",

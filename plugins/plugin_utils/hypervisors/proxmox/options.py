@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ....module_utils.proxmox import properties
+from ....module_utils.proxmox import cloudinit, properties
 from ....module_utils.proxmox.clashes import find_clashes
-from ....module_utils.proxmox.layout import CLOUDINIT_FAMILIES
 from ....module_utils.proxmox.passthrough import NEWEST_KNOWN, unknown_names
 from ....module_utils.proxmox.vm import Vm
 from ....module_utils.proxmox.wanted import ROOT, Device, Disk, Nic, Wanted
@@ -39,7 +38,7 @@ def check_options(
 
 
 def _side_effect(key: str, text: str, wanted: Wanted, *, has_seed: bool) -> str:
-    if has_seed and properties.family(key) in (*CLOUDINIT_FAMILIES, "citype", "ciupgrade"):
+    if has_seed and cloudinit.is_setting(key):
         return "has no effect beside Kiln's seed; use vm_user_data and the vm_ variables, or vm_first_boot: none"
     if key in wanted.settings and properties.same(key, text, wanted.settings[key]):
         return ""

@@ -8,7 +8,7 @@ from typing import Any
 
 from ....module_utils.changes import Change, Kind, deletion
 from ....module_utils.errors import KilnError
-from ....module_utils.proxmox import interfaces, names, seeds
+from ....module_utils.proxmox import handover, interfaces, names, seeds
 from ....module_utils.proxmox.compare import Files, changes_of
 from ....module_utils.proxmox.disks import slots_by_name
 from ....module_utils.proxmox.images import Image, staging
@@ -45,12 +45,14 @@ class Planner:
 
     def plan(self) -> Plan:
         request = self._request
-        if request.shared:
-            wanted = [{"name": name, **options} for name, options in self._settings["proxmox_bridges"].items()]
-            self._plan_interfaces(ProxmoxStep.BRIDGES, wanted)
+        if request.release:
+            self._plan_interfaces(ProxmoxStep.BRIDGES, self._marked_interfaces("released"))
+        elif request.shared:
+            self._plan_interfaces(ProxmoxStep.BRIDGES, self._declared_interfaces())
+        planners = {Intent.ADOPT: self._plan_adoption, Intent.RELEASE: self._plan_release}
         for order in request.orders:
             try:
-                self._plan_vm(order)
+                planners.get(order.intent, self._plan_vm)(order)
             except KilnError as error:
                 self._problems.add(order.name, "VM", str(error))
         if request.destroy:
@@ -90,6 +92,33 @@ class Planner:
         if vm and order.spec:
             self._note_dropped_disks(order.name, wanted, vm)
 
+    def _plan_adoption(self, order: Order) -> None:
+        assert order.other
+        vm: Vm = order.other.detail
+        if order.other.refusal:
+            raise KilnError(order.other.refusal)
+        arguments = {**vm_arguments(order, self._request.hypervisor, None), "image": None, "iso": None}
+        wanted = Wanted.parse(arguments, self._shared)
+        after = handover.adopted(wanted, vm)
+        self._plan.changes[order.name] = handover.differences(wanted, after)
+        self._preflight.check_marking(vm)
+        self._send(ProxmoxStep.VMS, {**arguments, "state": "adopted"})
+        slots = slots_by_name(after)
+        for name, place in after.managed.taken.items():
+            if name != place["slot"]:
+                self._plan.notes.append(f"{order.name}: the disk {name} is taken to be {place['slot']}, by its size")
+        for slot in handover.own_disks(vm).keys() - slots.values():
+            advice = f"to adopt it too, list it in vm_extra_disks as {slot}"
+            self._plan.notes.append(f"{order.name}: {slot} is none of the inventory's disks, and stays; {advice}")
+
+    def _plan_release(self, order: Order) -> None:
+        if order.found:
+            arguments = vm_arguments(order, self._request.hypervisor, None)
+            update = handover.plan(Wanted.parse(arguments, self._shared), order.found.detail)
+            self._plan.changes[order.name] = update.changes
+            self._preflight.check_marking(order.found.detail)
+            self._send(ProxmoxStep.VMS, arguments)
+
     def _seed(self, order: Order, spec: NodeSpec) -> Arguments | None:
         delivery = either("proxmox_seed", spec, self._request.hypervisor) or "iso"
         region = self._settings["proxmox_region"] or self._request.inventory.cluster.name
@@ -114,6 +143,29 @@ class Planner:
             self._preflight.check_image(image, node)
             self._send(ProxmoxStep.IMAGES, {**asdict(image), "on_node": node}, changes)
 
+    def _declared_interfaces(self) -> list[dict[str, Any]]:
+        """Beside adopted VMs, an interface that is as declared but has no mark is used, and stays someone else's."""
+        owner, network = self._request.owner, self._view.network
+        ours = (vm for survey in self._request.surveys.values() for vm in survey.vms if vm.owner == owner)
+        has_adopted = any(vm.provenance.adopted for vm in ours)
+
+        def serves(item: Mapping[str, Any]) -> bool:
+            present = network.interfaces.get(item["name"])
+            return bool(
+                present and not (network.bears_mark(item["name"], owner) or interfaces.differences(item, present))
+            )
+
+        declared = [{"name": name, **options} for name, options in self._settings["proxmox_bridges"].items()]
+        return [item for item in declared if not (has_adopted and serves(item))]
+
+    def _marked_interfaces(self, state: str) -> list[dict[str, Any]]:
+        network = self._view.network
+        marked = [
+            name for name in {*network.interfaces, *network.edited()} if network.bears_mark(name, self._request.owner)
+        ]
+        types = {name: entry["type"] for name, entry in network.interfaces.items()}
+        return [{"name": name, "type": types.get(name), "state": state} for name in sorted(marked)]
+
     def _plan_interfaces(self, step: ProxmoxStep, items: list[dict[str, Any]]) -> None:
         edits = {
             edit.name: edit for edit in interfaces.plan(items, self._view.network, self._request.owner, self._borrowed)
@@ -125,7 +177,7 @@ class Planner:
 
     def _plan_leftovers(self) -> None:
         """Images, bridges, and the seeds of VMs that were deleted or migrated by hand."""
-        owner, network = self._request.owner, self._view.network
+        owner = self._request.owner
         if borrowed := self._view.result["borrowed"]:
             self._plan.notes.append(f"{self._request.hypervisor.name}: kept for other VMs: {', '.join(borrowed)}")
         for node in self._view.result["details"]:
@@ -137,12 +189,7 @@ class Planner:
                     self._preflight.need(f"/storage/{storage}", FILE_PRIVILEGES)
                     item = {"name": names.base_name(volume), "storage": storage, "on_node": node, "state": "absent"}
                     self._send(ProxmoxStep.LEFTOVER_FILES, item, [deletion(volume)])
-        marked = [name for name in {*network.interfaces, *network.edited()} if network.bears_mark(name, owner)]
-        types = {name: entry["type"] for name, entry in network.interfaces.items()}
-        self._plan_interfaces(
-            ProxmoxStep.LEFTOVER_BRIDGES,
-            [{"name": name, "type": types.get(name), "state": "absent"} for name in sorted(marked)],
-        )
+        self._plan_interfaces(ProxmoxStep.LEFTOVER_BRIDGES, self._marked_interfaces("absent"))
 
     def _finish_vm_batches(self) -> None:
         request = self._request

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ....module_utils.errors import KilnError
-from ....module_utils.proxmox import identity, names, properties
+from ....module_utils.proxmox import cloudinit, identity, names, properties
 from ....module_utils.proxmox.creating import check_clone_kind
 from ....module_utils.proxmox.disks import slots_by_name
 from ....module_utils.proxmox.images import Image
@@ -59,9 +59,15 @@ class Preflight:
             self._check_seed_lets_it_migrate(wanted, vm, node, wanted.seed.delivery)
         if new_root:
             self._check_source(host, wanted, node, exists=vm is not None)
+        if new_root and vm and cloudinit.slots(vm):
+            self.need(path, ["VM.Config.Cloudinit"], vm.pool)
         self._check_disks(host, wanted, vm, node, new_root)
         self._check_attachments(host, wanted, node)
         self._check_options(host, wanted, vm, node)
+
+    def check_marking(self, vm: Vm) -> None:
+        """For a VM of which only the tags and the notes change."""
+        self.need(f"/vms/{vm.vmid}", ["VM.Config.Options"], vm.pool)
 
     def check_image(self, image: Image, node: str) -> None:
         if image.content == "import" and self.view.version < (8, 4):
