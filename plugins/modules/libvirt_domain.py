@@ -23,9 +23,9 @@ options:
     description: The VM's name.
     type: str
   state: &state
-    description: With V(present), the power state is left as it is.
+    description: With V(present), the power state is left as it is. V(released) only takes the owner's mark off.
     type: str
-    choices: [present, running, stopped, absent]
+    choices: [present, running, stopped, absent, released]
     default: present
   restart: &restart
     description: Shut a running VM down and start it again, so that stored changes take effect.
@@ -35,6 +35,22 @@ options:
     description: Discard the saved state and the UEFI variables, as for a new root disk.
     type: bool
     default: false
+  force: &force
+    description: Power the VM off at once, where it would be asked to shut down.
+    type: bool
+    default: false
+  adopt: &adopt
+    description:
+      - If the VM has no mark, give it the owner's, with O(notes), and change nothing else in this call.
+      - From then on, only the options that differ from the VM are written.
+    type: dict
+    suboptions:
+      uuid: {description: "The VM's UUID, so that no namesake is taken.", type: str, required: true}
+      devices:
+        description:
+          - Which devices the other options' names stand for. C(disk-NAME) has a path, C(nic-NAME) a MAC, and
+            C(device-NAME) a PCI or USB address. The rest count as added by hand.
+        type: dict
   notes: &notes
     description: Data to keep in the VM's mark.
     type: dict
@@ -132,6 +148,8 @@ options:
       state: *state
       restart: *restart
       reset: *reset
+      force: *force
+      adopt: *adopt
       notes: *notes
       description: *description
       arch: *arch

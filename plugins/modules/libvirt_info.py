@@ -25,6 +25,11 @@ options:
     type: list
     elements: str
     default: []
+  others:
+    description: Name patterns, such as C(k8s-*), of the VMs to describe in RV(others). Every pool is then refreshed.
+    type: list
+    elements: str
+    default: []
 """
 
 EXAMPLES = """
@@ -94,9 +99,13 @@ cut_off:
   returned: when libvirt answered
   type: list
 domains:
-  description: Every VM's name, UUID, MACs and files and, if it bears a mark, its owner and definition.
+  description: Every VM's name, UUID, MACs and files; its owner; and its definition, if it is marked or in O(others).
   returned: when libvirt answered
   type: list
+others:
+  description: For each VM that O(others) matches, its C(addresses) by MAC, its disks' C(sizes), and its C(seeds).
+  returned: when libvirt answered
+  type: dict
 """
 
 
@@ -108,10 +117,10 @@ NAMES = {"type": "list", "elements": "str", "default": []}
 
 
 def logic(call: Call) -> Result:
-    return survey(call.params["uri"], call.params["refresh"], call.params["folders"])
+    return survey(*(call.params[name] for name in ("uri", "refresh", "folders", "others")))
 
 
-MODULE = Module(logic, {**URI_OPTION, "refresh": NAMES, "folders": NAMES})
+MODULE = Module(logic, {**URI_OPTION, "refresh": NAMES, "folders": NAMES, "others": NAMES})
 
 if __name__ == "__main__":
     MODULE.main()

@@ -62,9 +62,9 @@ options:
             the DHCP range take effect when the network next starts, which is much faster.
         type: bool
   state: &state
-    description: Whether it should exist.
+    description: Whether it should exist. V(adopted) only marks one that has no mark, and V(released) unmarks it.
     type: str
-    choices: [present, absent]
+    choices: [present, absent, adopted, released]
     default: present
   networks:
     description: Many in one call, which is much faster than a loop. Each item takes the options above.

@@ -40,6 +40,10 @@ options:
     type: str
     choices: [present, absent]
     default: present
+  despite: &despite
+    description: With O(state=absent), the VMs that do not count as using it while they are stopped.
+    type: list
+    elements: str
   volumes:
     description: Many in one call, which is much faster than a loop. Each item takes the options above.
     type: list
@@ -51,6 +55,7 @@ options:
       size: *size
       format: *format
       state: *state
+      despite: *despite
 """
 
 EXAMPLES = """

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 import string
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TypeVar
 
 from ..errors import KilnError
@@ -15,6 +15,7 @@ from .xml import Element, attribute, put, tag
 Wanted = TypeVar("Wanted", Disk, Nic, HostDevice)
 
 _ALIAS = "ua-kiln-"
+_ELEMENTS = {"disk": "disk", "nic": "interface", "device": "hostdev"}
 _PCI = re.compile(r"(?:([0-9a-f]{4}):)?([0-9a-f]{2}):([0-9a-f]{2})\.([0-7])", re.IGNORECASE)
 _USB = re.compile(r"([0-9a-f]{4}):([0-9a-f]{4})", re.IGNORECASE)
 
@@ -34,7 +35,7 @@ def owned(devices: Element, kind: str) -> dict[str, Element]:
     return {name[len(prefix) :]: device for name, device in named if name.startswith(prefix)}
 
 
-def write_disks(devices: Element, disks: Sequence[Disk], busy_targets: set[str]) -> None:
+def write_disks(devices: Element, disks: Sequence[Disk], busy_targets: set[str], kept: Collection[str]) -> None:
     """`busy_targets` are the names, such as vdb, that the running domain uses."""
 
     def write(element: Element, disk: Disk) -> None:
@@ -44,10 +45,12 @@ def write_disks(devices: Element, disks: Sequence[Disk], busy_targets: set[str])
             taken = busy_targets | {other.get("dev", "") for other in devices.iterfind("disk/target")}
             target = next(name for name in _target_names(bus) if name not in taken)
             put(element, "address")
-        if attribute(element, "source", "file") != disk.path:
+        moved = attribute(element, "source", "file") != disk.path
+        if moved:
+            element.set("type", "file")
             put(element, "source", tag("source", file=disk.path))
             put(element, "backingStore")
-        element.attrib.update(type="file", device=disk.device)
+        element.set("device", disk.device)
         tuning = {key: value for driver in element.iterfind("driver") for key, value in driver.items()}
         discard = "unmap" if disk.discard and not cdrom else None
         driver = {
@@ -60,15 +63,15 @@ def write_disks(devices: Element, disks: Sequence[Disk], busy_targets: set[str])
         put(element, "driver", tag("driver", **driver))
         rotation = 1 if disk.ssd and bus != "virtio" and not cdrom else None
         put(element, "target", tag("target", dev=target, bus=bus, rotation_rate=rotation))
-        put(element, "serial", None if cdrom else tag("serial", disk.name))
+        # The guest may know an adopted disk by the serial that it came with.
+        if moved or aliased(devices, f"disk-{disk.name}") is None:
+            put(element, "serial", None if cdrom else tag("serial", disk.name))
         put(element, "readonly", tag("readonly") if cdrom else None)
 
-    _converge(
-        devices, "disk", "disk", disks, write, lambda found, disk: attribute(found, "source", "file") == disk.path
-    )
+    _converge(devices, "disk", disks, kept, write, lambda found, disk: attribute(found, "source", "file") == disk.path)
 
 
-def write_nics(devices: Element, nics: Sequence[Nic]) -> None:
+def write_nics(devices: Element, nics: Sequence[Nic], kept: Collection[str]) -> None:
     def write(element: Element, nic: Nic) -> None:
         if bool(nic.network) == bool(nic.bridge):
             raise KilnError(f"the NIC {nic.name} needs exactly one of network and bridge")
@@ -82,12 +85,10 @@ def write_nics(devices: Element, nics: Sequence[Nic]) -> None:
         put(element, "vlan", tag("vlan", tag("tag", id=nic.vlan)) if nic.vlan else None)
         put(element, "mtu", tag("mtu", size=nic.mtu) if nic.mtu else None)
 
-    _converge(
-        devices, "nic", "interface", nics, write, lambda found, nic: attribute(found, "mac", "address") == nic.mac
-    )
+    _converge(devices, "nic", nics, kept, write, lambda found, nic: attribute(found, "mac", "address") == nic.mac)
 
 
-def write_host_devices(devices: Element, wanted: Sequence[HostDevice]) -> None:
+def write_host_devices(devices: Element, wanted: Sequence[HostDevice], kept: Collection[str]) -> None:
     def write(element: Element, device: HostDevice) -> None:
         kind = "pci" if device.pci else "usb"
         if element.get("type") != kind:
@@ -96,7 +97,7 @@ def write_host_devices(devices: Element, wanted: Sequence[HostDevice]) -> None:
         element.attrib.update(mode="subsystem", type=kind, managed="yes")
         put(element, "source", host_device_source(device))
 
-    _converge(devices, "device", "hostdev", wanted, write, lambda found, device: False)
+    _converge(devices, "device", wanted, kept, write, lambda found, device: False)
 
 
 def host_device_source(device: HostDevice) -> Element:
@@ -128,20 +129,53 @@ def read_disk(name: str, element: Element) -> Disk:
         discard=attribute(element, "driver", "discard") == "unmap",
         ssd=attribute(element, "target", "rotation_rate") == "1",
         iothread=True if attribute(element, "driver", "iothread") else None,
-        wwn=element.findtext("wwn"),
+        wwn=read_wwn(element),
     )
+
+
+def read_wwn(disk: Element) -> str | None:
+    """libvirt keeps it as it was written, with or without `0x`."""
+    written = disk.findtext("wwn")
+    return f"0x{written.lower().removeprefix('0x')}" if written else None
+
+
+def read_nic(name: str, element: Element) -> Nic:
+    def number(path: str, key: str) -> int | None:
+        return int(attribute(element, path, key, "0")) or None
+
+    network = attribute(element, "source", "network") or None
+    return Nic(
+        name=name,
+        network=network,
+        bridge=None if network else attribute(element, "source", "bridge") or None,
+        mac=attribute(element, "mac", "address"),
+        model=attribute(element, "model", "type"),
+        vlan=number("vlan/tag", "id"),
+        mtu=number("mtu", "size"),
+        queues=number("driver", "queues"),
+    )
+
+
+def read_host_device(name: str, element: Element) -> HostDevice:
+    """It has neither `pci` nor `usb` if it is of another kind, or a USB device that is known by its port."""
+    if element.get("type") == "pci":
+        parts = (attribute(element, "source/address", part)[2:] for part in ("domain", "bus", "slot", "function"))
+        rombar = {"on": True, "off": False}.get(attribute(element, "rom", "bar"))
+        return HostDevice(name, pci="{}:{}:{}.{}".format(*parts), rombar=rombar)
+    vendor, product = (attribute(element, f"source/{part}", "id")[2:] for part in ("vendor", "product"))
+    return HostDevice(name, usb=f"{vendor}:{product}" if vendor else None)
 
 
 def _converge(
     devices: Element,
     kind: str,
-    element_name: str,
     wanted: Sequence[Wanted],
+    kept: Collection[str],
     write: Callable[[Element, Wanted], None],
     is_same: Callable[[Element, Wanted], bool],
 ) -> None:
     """Edit devices in place, so that each keeps its slot. One that was put back by hand is taken back, not doubled."""
-    present = owned(devices, kind)
+    present, element_name = owned(devices, kind), _ELEMENTS[kind]
     for name in present.keys() - {item.name for item in wanted}:
         devices.remove(present[name])
     for item in wanted:
@@ -154,8 +188,9 @@ def _converge(
         if element is None:
             element = tag(element_name)
             devices.append(element)
+        if f"{kind}-{item.name}" not in kept:
+            write(element, item)
         put(element, "alias", alias(f"{kind}-{item.name}"))
-        write(element, item)
 
 
 def _target_names(bus: str) -> Iterator[str]:
@@ -172,24 +207,12 @@ def _describe_disk(element: Element) -> str:
 
 
 def _describe_nic(element: Element) -> str:
-    network, vlan, mtu = (
-        attribute(element, "source", "network"),
-        attribute(element, "vlan/tag", "id"),
-        attribute(element, "mtu", "size"),
-    )
-    parts = (
-        f"network {network}" if network else f"bridge {attribute(element, 'source', 'bridge')}",
-        attribute(element, "mac", "address"),
-        attribute(element, "model", "type"),
-        vlan and f"VLAN {vlan}",
-        mtu and f"MTU {mtu}",
-        (queues := attribute(element, "driver", "queues")) and f"{queues} queues",
-    )
-    return ", ".join(filter(None, parts))
+    nic = read_nic("", element)
+    source = f"network {nic.network}" if nic.network else f"bridge {nic.bridge or ''}"
+    numbers = (("VLAN {}", nic.vlan), ("MTU {}", nic.mtu), ("{} queues", nic.queues))
+    return ", ".join(filter(None, (source, nic.mac, nic.model, *(text.format(n) for text, n in numbers if n))))
 
 
 def _describe_host_device(element: Element) -> str:
-    if element.get("type") == "usb":
-        return "USB {}:{}".format(*(attribute(element, f"source/{part}", "id")[2:] for part in ("vendor", "product")))
-    parts = (attribute(element, "source/address", part)[2:] for part in ("domain", "bus", "slot", "function"))
-    return "PCI {}:{}:{}.{}".format(*parts) + (", no ROM" if attribute(element, "rom", "bar") == "off" else "")
+    device = read_host_device("", element)
+    return f"PCI {device.pci}{', no ROM' if device.rombar is False else ''}" if device.pci else f"USB {device.usb}"

@@ -55,6 +55,8 @@ class DomainSpec:
     state: str = "present"
     restart: bool = False
     reset: bool = False
+    force: bool = False
+    adopt: Mapping[str, Any] | None = None  # Its `uuid`, and the identities of its `devices` by alias.
     notes: Mapping[str, Any] | None = None
     description: str | None = None
     arch: str | None = None

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import uuid
+from collections.abc import Collection
 from urllib.parse import quote
 
 from ..sizes import KIB, format_size
 from .domain_devices import alias, aliased, describe_devices, owned, write_disks, write_host_devices, write_nics
 from .domain_spec import DomainSpec
 from .domain_tuning import SCSI_CONTROLLER, write_tuning
+from .ignition import IGNITION_KEYS, remove_ignition_arguments, write_ignition
 from .xml import Element, attribute, child, put, tag
 
 CONSOLE_FOLDER = "/var/log/libvirt/qemu"
 
-# A guest boots unconfigured if it does not find its own key, so it is offered both.
-_IGNITION_KEYS = ("opt/com.coreos/config", "opt/org.flatcar-linux/config")
-_AGENT = "org.qemu.guest_agent.0"
+AGENT = "org.qemu.guest_agent.0"
 _LOADER_TYPE_SINCE = 11_003_000
 _BUILT_IN_PORTS = 6
 _SPARE_PORTS = 4  # PCIe can hot-plug only into a port that the VM started with.
@@ -26,14 +26,13 @@ def skeleton(spec: DomainSpec, arch: str, *, kvm: bool) -> Element:
     identity = str(uuid.uuid4())
     x86 = arch == "x86_64"
     ports = _BUILT_IN_PORTS + _SPARE_PORTS + sum(len(listed or ()) for listed in (spec.disks, spec.nics, spec.devices))
-    log = tag("log", file=f"{CONSOLE_FOLDER}/{quote(spec.name, safe='')}-{identity[:8]}.console", append="off")
     devices = tag(
         "devices",
         tag("controller", type="pci", model="pcie-root"),
         *(tag("controller", type="pci", model="pcie-root-port") for _ in range(ports)),
         tag("controller", type="scsi", model="virtio-scsi"),
         tag("controller", type="usb", model="qemu-xhci"),
-        tag("serial", log, type="pty"),
+        tag("serial", _console_log(spec.name, identity), type="pty"),
         tag("rng", tag("backend", "/dev/urandom", model="random"), model="virtio"),
         tag("memballoon", model="virtio"),
     )
@@ -49,8 +48,29 @@ def skeleton(spec: DomainSpec, arch: str, *, kvm: bool) -> Element:
     )
 
 
-def write_spec(root: Element, spec: DomainSpec, busy_targets: set[str], version: int) -> None:
-    """`version` is libvirt's."""
+def refit(root: Element) -> None:
+    """Give an adopted domain what a guest of Kiln's relies on: a power button, a logged console, its own kernel."""
+    devices = child(root, "devices")
+    child(child(root, "features"), "acpi")
+    for name in ("kernel", "initrd", "cmdline"):
+        put(child(root, "os"), name)
+    remove_ignition_arguments(root)
+    if (serial := devices.find("serial")) is None:
+        devices.append(serial := tag("serial", type="pty"))
+    if serial.find("log") is None:
+        serial.append(_console_log(root.findtext("name", ""), root.findtext("uuid", "")))
+    for controller in devices.findall(SCSI_CONTROLLER)[:1]:
+        controller.set("model", "virtio-scsi")
+
+
+def _console_log(name: str, identity: str) -> Element:
+    return tag("log", file=f"{CONSOLE_FOLDER}/{quote(name, safe='')}-{identity[:8]}.console", append="off")
+
+
+def write_spec(
+    root: Element, spec: DomainSpec, busy_targets: set[str], version: int, kept: Collection[str] = ()
+) -> None:
+    """`version` is libvirt's. The devices whose aliases are in `kept` stay as they are."""
     devices = child(root, "devices")
     if spec.description is not None:
         put(root, "description", tag("description", spec.description) if spec.description else None)
@@ -60,7 +80,7 @@ def write_spec(root: Element, spec: DomainSpec, busy_targets: set[str], version:
     _write_cpu(root, spec)
     _write_firmware(root, spec, version)
     if spec.ignition is not None:
-        _write_ignition(root, spec.ignition)
+        write_ignition(root, spec.ignition)
     if spec.display is not None:
         _write_display(root, spec.display)
     if spec.tpm is not None:
@@ -69,15 +89,19 @@ def write_spec(root: Element, spec: DomainSpec, busy_targets: set[str], version:
         )
         _toggle(devices, "tpm", "tpm", tpm, spec.tpm)
     if spec.guest_agent is not None:
-        channel = tag("channel", tag("target", type="virtio", name=_AGENT), type="unix")
-        _toggle(devices, "agent", f"channel/target[@name='{_AGENT}']", channel, spec.guest_agent)
+        channel = tag("channel", tag("target", type="virtio", name=AGENT), type="unix")
+        _toggle(devices, "agent", f"channel/target[@name='{AGENT}']", channel, spec.guest_agent)
     if spec.disks is not None:
-        write_disks(devices, spec.disks, busy_targets)
-        _write_boot_order(root, [disk.name for disk in spec.disks if disk is spec.disks[0] or disk.name == "installer"])
+        write_disks(devices, spec.disks, busy_targets, kept)
+        booted = [disk.name for disk in spec.disks if disk is spec.disks[0] or disk.name == "installer"]
+        if booted and f"disk-{booted[0]}" not in kept:
+            _write_boot_order(root, booted)
+        if devices.find("disk/target[@bus='scsi']") is not None and devices.find(SCSI_CONTROLLER) is None:
+            devices.append(tag("controller", type="scsi", model="virtio-scsi"))  # libvirt would add an LSI.
     if spec.nics is not None:
-        write_nics(devices, spec.nics)
+        write_nics(devices, spec.nics, kept)
     if spec.devices is not None:
-        write_host_devices(devices, spec.devices)
+        write_host_devices(devices, spec.devices, kept)
     write_tuning(root, spec)
 
 
@@ -92,10 +116,10 @@ def describe(root: Element) -> dict[str, str]:
         "cpus": _cpus(root),
         "cpu type": _cpu_type(root),
         "firmware": _firmware(root),
-        "ignition": attribute(root, f"sysinfo/entry[@name='{_IGNITION_KEYS[0]}']", "file", "none"),
+        "ignition": attribute(root, f"sysinfo/entry[@name='{IGNITION_KEYS[0]}']", "file", "none"),
         "display": f"vnc on {listen}" if listen else "none",
         "tpm": str(devices.find("tpm") is not None).lower(),
-        "guest agent": str(devices.find(f"channel/target[@name='{_AGENT}']") is not None).lower(),
+        "guest agent": str(devices.find(f"channel/target[@name='{AGENT}']") is not None).lower(),
         "scsi iothread": str(devices.find(f"{SCSI_CONTROLLER}/driver[@iothread]") is not None).lower(),
         **describe_devices(devices),
     }
@@ -180,14 +204,6 @@ def _write_firmware(root: Element, spec: DomainSpec, version: int) -> None:
     put(child(root, "features"), "smm", tag("smm", state="on") if secure and _is_x86(root) else None)
 
 
-def _write_ignition(root: Element, path: str) -> None:
-    others = [
-        entry for entry in root.iterfind("sysinfo[@type='fwcfg']/entry") if entry.get("name") not in _IGNITION_KEYS
-    ]
-    entries = [*others, *(tag("entry", name=key, file=path) for key in _IGNITION_KEYS if path)]
-    put(root, "sysinfo[@type='fwcfg']", tag("sysinfo", *entries, type="fwcfg") if entries else None)
-
-
 def _write_display(root: Element, display: str) -> None:
     """A console has no alias, so the video card's says whether the console is Kiln's."""
     devices = child(root, "devices")
@@ -220,7 +236,7 @@ def _write_boot_order(root: Element, names: list[str]) -> None:
     """The first disk, then the installer: once installed, the guest must not meet the installer again."""
     disks = owned(child(root, "devices"), "disk")
     ranked = {boot for disk in disks.values() for boot in disk.iterfind("boot")}
-    if not names or any(boot not in ranked for boot in root.iterfind("devices/*/boot")):
+    if any(boot not in ranked for boot in root.iterfind("devices/*/boot")):
         return  # The user has set an order by hand.
     put(child(root, "os"), "boot")
     for name, disk in disks.items():

@@ -8,13 +8,15 @@ from contextlib import suppress
 from typing import Any
 
 from ..frame import ResourcePlan
+from ..marks import Mark
 from .connection import find, libvirt
 from .consoles import Consoles
 from .domain_devices import owned
 from .domain_plan import Domain, DomainPlan, compare_domain
 from .domain_spec import DomainSpec
 from .host import Host
-from .xml import Element, child, parse, put, render
+from .storage import pool_folders
+from .xml import MARK_NAMESPACE, Element, child, parse, put, render, tag
 
 _RESET_NVRAM_SINCE = 8_001_000
 
@@ -22,13 +24,15 @@ _RESET_NVRAM_SINCE = 8_001_000
 def read_domain(domain: Any, flags: int = 0) -> Domain:
     state = domain.state()[0]
     active = state != libvirt.VIR_DOMAIN_SHUTOFF
+    config, live = domain.XMLDesc(flags | libvirt.VIR_DOMAIN_XML_INACTIVE), domain.XMLDesc(flags) if active else None
     return Domain(
         name=domain.name(),
-        config=domain.XMLDesc(flags | libvirt.VIR_DOMAIN_XML_INACTIVE),
-        live=domain.XMLDesc(flags) if active else None,
+        config=config,
+        live=live,
         autostart=bool(domain.autostart()),
         paused=state == libvirt.VIR_DOMAIN_PAUSED,
         persistent=not active or bool(domain.isPersistent()),
+        folders=pool_folders(domain.connect(), config, live or ""),
     )
 
 
@@ -51,10 +55,14 @@ class Domains:
         plan = compare_domain(spec, found, self._host, self._owner)
         if spec.state == "absent":
             return ResourcePlan(plan.changes, lambda: self._delete(domain))
+        if spec.state == "released":
+            return ResourcePlan(plan.changes, lambda: _set_mark(domain, None))
         return ResourcePlan(plan.changes, lambda: self._apply(spec, domain, plan))
 
     def _apply(self, spec: DomainSpec, domain: Any, plan: DomainPlan) -> None:
-        if plan.stop:
+        if plan.stop and spec.force:
+            domain.destroy()
+        elif plan.stop:
             self._shut_down(domain)
         if spec.reset and domain and domain.hasManagedSaveImage():
             domain.managedSaveRemove()
@@ -62,6 +70,8 @@ class Domains:
             domain = self._connection.defineXML(render(plan.definition))
             if domain.isActive():
                 self._apply_live(domain, plan, plan.definition)
+        elif plan.mark:
+            _set_mark(domain, plan.mark)
         if plan.autostart is not None:
             domain.setAutostart(plan.autostart)
         if plan.start and domain.isActive():
@@ -114,3 +124,11 @@ class Domains:
                 | libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA
                 | libvirt.VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA
             )
+
+
+def _set_mark(domain: Any, mark: Mark | None) -> None:
+    """One call, which touches nothing else."""
+    flags = libvirt.VIR_DOMAIN_AFFECT_CONFIG if domain.isPersistent() else 0
+    flags |= libvirt.VIR_DOMAIN_AFFECT_LIVE if domain.isActive() else 0
+    document = render(tag("mark", mark.dumps())) if mark else None
+    domain.setMetadata(libvirt.VIR_DOMAIN_METADATA_ELEMENT, document, "kiln", MARK_NAMESPACE, flags)

@@ -25,7 +25,7 @@ def read_guests(
     while waiting:
         neighbours = read_neighbours(uri)
         for name, mac in list(waiting.items()):
-            addresses = guests[name]["addresses"] = _addresses(domains[name], mac)
+            addresses = guests[name]["addresses"] = read_addresses(domains[name], mac)
             if mac not in addresses and mac in neighbours:
                 addresses[mac] = [neighbours[mac]]
             if (mac in addresses if mac else addresses) or not domains[name].isActive():
@@ -39,7 +39,7 @@ def read_guests(
     return guests
 
 
-def _addresses(domain: Any, mac: str) -> dict[str, list[str]]:
+def read_addresses(domain: Any, mac: str = "") -> dict[str, list[str]]:
     """By MAC, each from the first source that knows it. Leases exist only on libvirt's own networks."""
     found: dict[str, list[str]] = {}
     for source in ("LEASE", "AGENT", "ARP"):

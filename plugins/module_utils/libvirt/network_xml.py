@@ -122,6 +122,13 @@ def subnets(root: Element) -> list[str]:
     return [str(ipaddress.ip_interface(f"{address}/{mask}").network) for address, mask in masks]
 
 
+def has_shape(config: Element, spec: NetworkSpec) -> bool:
+    """Whether it is what the spec asks for, apart from its reservations and names."""
+    wanted = _written(config, spec)
+    ranges = [[key for key in _entries(root) if key[0] == "DHCP range"] for root in (config, wanted)]
+    return _settings(config) == _settings(wanted) and ranges[0] == ranges[1]
+
+
 def _skeleton(name: str, owner: str) -> Element:
     root = tag("network", tag("name", name), tag("uuid", str(uuid.uuid4())))
     write_mark(root, Mark(owner, root.findtext("uuid", "")))

@@ -6,15 +6,16 @@ import ipaddress
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ..changes import deletion
+from ..changes import creation, deletion
 from ..errors import KilnError
 from ..frame import ResourcePlan
+from ..marks import Mark
 from .connection import libvirt, still_needed
 from .firewall import CUT_OFF, cut_off
 from .host import read_routes
 from .network_xml import Network, NetworkPlan, NetworkSpec, compare_network
 from .storage import definitions
-from .xml import Element, attribute, parse, render, tag
+from .xml import Element, attribute, is_marked, parse, render, tag, write_mark
 
 
 def read_networks(connection: Any, domains: Mapping[str, list[Element]] | None = None) -> dict[str, Network]:
@@ -47,6 +48,8 @@ def plan_network(
     connection: Any, uri: str, owner: str, in_use: str, warn: Callable[[str], None], item: dict[str, Any]
 ) -> ResourcePlan:
     networks = read_networks(connection)
+    if item["state"] in ("adopted", "released"):
+        return _plan_marking(connection, networks.get(item["name"]), owner, adopt=item["state"] == "adopted")
     if item["state"] == "absent":
         return (
             _plan_deletion(connection, networks[item["name"]], owner, in_use)
@@ -103,6 +106,18 @@ def _update(network: Any, command: int, entries: Iterable[tuple[str, Element]]) 
     }
     for kind, entry in entries:
         network.update(command, sections[kind], -1, render(entry), libvirt.VIR_NETWORK_UPDATE_AFFECT_LIVE)
+
+
+def _plan_marking(connection: Any, found: Network | None, owner: str, *, adopt: bool) -> ResourcePlan:
+    if adopt == bool(found and found.belongs_to(owner)):
+        return ResourcePlan()
+    if found is None:
+        raise KilnError("there is no such network to adopt")
+    root = parse(found.config)
+    if adopt and is_marked(root):
+        raise KilnError("the network has another owner, who must release it first")
+    write_mark(root, Mark(owner, root.findtext("uuid", "")) if adopt else None)
+    return ResourcePlan([(creation if adopt else deletion)("mark")], lambda: connection.networkDefineXML(render(root)))
 
 
 def _plan_deletion(connection: Any, found: Network, owner: str, in_use: str) -> ResourcePlan:

@@ -10,9 +10,10 @@ from ..changes import Change, Kind, creation
 from ..errors import KilnError
 from ..frame import ResourcePlan
 from ..sizes import GIB, MIB, format_size, parse_size, round_up
+from .adopted import with_paths
 from .connection import find, libvirt
-from .storage import Storage, Volume, describe_volume, download
-from .xml import parse, tag
+from .storage import Storage, Volume, describe_volume, download, pool_folders
+from .xml import attribute, tag
 
 _QCOW2_MAGIC = b"QFI\xfb"
 
@@ -40,7 +41,7 @@ class Overlays:
     def plan(self, item: dict[str, Any]) -> ResourcePlan:
         pool, name = item["pool"], item["name"]
         if item["state"] == "absent":
-            return self._storage.plan_deletion(pool, name, self._in_use)
+            return self._storage.plan_deletion(pool, name, self._in_use, item["despite"] or ())
         if item["base"] and item["format"] != "qcow2":
             raise KilnError("an overlay is always qcow2; leave out format or base")
         if not item["base"] and not item["size"]:
@@ -92,8 +93,11 @@ class Overlays:
         """A running guest holds the image's lock, so it must do the growing itself."""
         path = volume.path()
         for domain in self._storage.connection.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE):
-            if path in (source.get("file") for source in parse(domain.XMLDesc()).iterfind("devices/disk/source")):
-                if domain.blockInfo(path)[0] < capacity:  # libvirt would shrink it as readily.
-                    domain.blockResize(path, capacity, libvirt.VIR_DOMAIN_BLOCK_RESIZE_BYTES)
-                return
+            document = domain.XMLDesc()
+            for disk in with_paths(document, pool_folders(domain.connect(), document)).iterfind("devices/disk"):
+                if attribute(disk, "source", "file") == path:
+                    target = attribute(disk, "target", "dev")
+                    if domain.blockInfo(target)[0] < capacity:  # libvirt would shrink it as readily.
+                        domain.blockResize(target, capacity, libvirt.VIR_DOMAIN_BLOCK_RESIZE_BYTES)
+                    return
         volume.resize(capacity)

@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,7 @@ from ..errors import KilnError
 from ..frame import ResourcePlan
 from ..sizes import MIB, round_up
 from .connection import connect, find, libvirt, still_needed
+from .ignition import firmware_files
 from .xml import Element, attribute, parse, render, tag
 
 FILE_POOLS = ("dir", "fs", "netfs")
@@ -74,7 +75,15 @@ def files_of(domain: Element) -> set[str]:
     """Every file that a domain's XML names as a disk, a backing file or first-boot data."""
     sources = domain.iterfind("devices/disk//source")
     paths = {source.get("file") or f"{source.get('pool')}/{source.get('volume')}" for source in sources}
-    return paths | {entry.get("file", "") for entry in domain.iterfind("sysinfo/entry[@file]")}
+    return paths | set(firmware_files(domain).values())
+
+
+def pool_folders(connection: Any, *documents: str) -> dict[str, str]:
+    """The folder of each pool that the domains' disks name."""
+    roots = (parse(document) for document in documents if "<source pool=" in document)
+    names = {source.get("pool", "") for root in roots for source in root.iterfind("devices/disk//source[@pool]")}
+    pools = filter(None, (find(connection.storagePoolLookupByName, name) for name in names))
+    return {pool.name(): parse(pool.XMLDesc()).findtext("target/path", pool.name()) for pool in pools}
 
 
 def definitions(domain: Any) -> list[Element]:
@@ -138,11 +147,14 @@ class Storage:
                 self._dependants = self._read_dependants()
             return self._dependants[volume.path()] | self._dependants[f"{pool}/{volume.name()}"]
 
-    def plan_deletion(self, pool: str, name: str, in_use: str) -> ResourcePlan:
+    def plan_deletion(self, pool: str, name: str, in_use: str, despite: Collection[str] = ()) -> ResourcePlan:
+        """The domains in `despite` do not count as its users while they are stopped."""
         volume = self.volume(pool, name, required=False)
         if volume is None:
             return ResourcePlan()
-        if users := self.dependants(pool, volume):
+        domains = filter(None, (find(self.connection.lookupByName, each) for each in despite))
+        stopped = {f"VM {domain.name()}" for domain in domains if not domain.isActive()}
+        if users := self.dependants(pool, volume) - stopped:
             return still_needed("volume", f"it is used by {', '.join(sorted(users))}", in_use)
         return ResourcePlan([deletion("volume")], volume.delete)
 

@@ -6,6 +6,7 @@ import os
 import socket
 from collections.abc import Collection
 from dataclasses import asdict
+from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,21 +14,24 @@ from ..errors import KilnError
 from .connection import connect, is_remote, libvirt
 from .domains import read_domain
 from .firewall import cut_off
-from .host import available_memory, read_host, read_routes, room_for
+from .host import available_memory, read_host, read_neighbours, read_routes, room_for
+from .inspection import inspect
 from .networks import read_networks
 from .pools import describe_pool
 from .storage import FILE_POOLS, files_of, list_volumes, refresh
 from .xml import Element, parse, read_mark
 
 
-def survey(uri: str, pools_to_refresh: Collection[str], folders: Collection[str] = ()) -> dict[str, Any]:
+def survey(
+    uri: str, pools_to_refresh: Collection[str], folders: Collection[str] = (), others: Collection[str] = ()
+) -> dict[str, Any]:
     """Never fails: a hypervisor that does not answer is an answer."""
     try:
         connection = connect(uri)
     except KilnError as error:
         return {"answered": False, "reason": str(error), "installed": _may_have_vms(uri)}
     try:
-        found = _read(connection, uri, pools_to_refresh, folders)
+        found = _read(connection, uri, pools_to_refresh, folders, others)
         return {"answered": True, "has_pycdlib": bool(find_spec("pycdlib")), **found}
     except libvirt.libvirtError as error:
         return {"answered": False, "reason": str(error), "installed": True}
@@ -41,8 +45,10 @@ def _may_have_vms(uri: str) -> bool:
     return hidden or os.path.isdir("/etc/libvirt/qemu") or os.path.isdir("/run/libvirt")
 
 
-def _read(connection: Any, uri: str, pools_to_refresh: Collection[str], folders: Collection[str]) -> dict[str, Any]:
-    domains, definitions = [], {}
+def _read(
+    connection: Any, uri: str, pools_to_refresh: Collection[str], folders: Collection[str], others: Collection[str]
+) -> dict[str, Any]:
+    domains, definitions, asked = [], {}, []
     for handle in connection.listAllDomains():
         try:
             domain = read_domain(handle)
@@ -54,6 +60,7 @@ def _read(connection: Any, uri: str, pools_to_refresh: Collection[str], folders:
         definitions[domain.name] = roots
         marked = roots[-1].find("metadata/{*}mark") is not None
         mark = read_mark(roots[-1])
+        matches = any(fnmatchcase(domain.name, pattern) for pattern in others)
         domains.append(
             {
                 "name": domain.name,
@@ -61,15 +68,17 @@ def _read(connection: Any, uri: str, pools_to_refresh: Collection[str], folders:
                 "macs": sorted({mac.get("address", "") for root in roots for mac in root.iterfind("devices/*/mac")}),
                 "owner": mark.owner if mark else None,
                 "files": sorted(set().union(*map(files_of, roots))),
-                "definition": asdict(domain) if marked else None,
+                "definition": asdict(domain) if marked or matches else None,
             }
         )
+        if matches:
+            asked.append((handle, domain))
     pools, volumes = [], []
     room = {} if is_remote(uri) else {folder: room_for(folder) for folder in folders}
     for handle in connection.listAllStoragePools():
         pools.append(pool := describe_pool(handle))
         if pool.active and pool.type in FILE_POOLS:
-            if pool.name in pools_to_refresh:
+            if others or pool.name in pools_to_refresh:
                 refresh(handle)
             volumes += list_volumes(handle)
             room[pool.path] = handle.info()[1::2]  # Its capacity, and what is available.
@@ -86,4 +95,5 @@ def _read(connection: Any, uri: str, pools_to_refresh: Collection[str], folders:
         "networks": [asdict(network) for network in networks],
         "cut_off": cut_off(uri, networks),
         "domains": domains,
+        "others": {domain.name: inspect(handle, domain, read_neighbours(uri)) for handle, domain in asked},
     }

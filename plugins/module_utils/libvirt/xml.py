@@ -59,5 +59,10 @@ def read_mark(root: Element, owner: str | None = None) -> Mark | None:
     return mark if mark and mark.subject == root.findtext("uuid") else None
 
 
-def write_mark(root: Element, mark: Mark) -> None:
-    put(child(root, "metadata"), _MARK, tag(_MARK, mark.dumps()))
+def is_marked(root: Element) -> bool:
+    """Whether it has a mark of its own, of any owner and in any format."""
+    return root.findtext("uuid", "") in root.findtext(f"metadata/{_MARK}", "")
+
+
+def write_mark(root: Element, mark: Mark | None) -> None:
+    put(child(root, "metadata"), _MARK, tag(_MARK, mark.dumps()) if mark else None)

@@ -1,6 +1,7 @@
 import pytest
 
 from .direct import Cluster
+from .takeover import Takeover
 
 
 @pytest.fixture
@@ -14,3 +15,9 @@ def running(cluster):
     cluster.vars["vm_state"] = "running"
     cluster.converge()
     return cluster
+
+
+@pytest.fixture
+def takeover(tmp_path, fresh_hypervisor, idle_image):
+    """A pool, a network and a base image that Terraform made, and an empty inventory."""
+    return Takeover(tmp_path, fresh_hypervisor, idle_image)

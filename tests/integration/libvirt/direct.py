@@ -9,8 +9,12 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.engine.call import fi
 from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.libvirt.backend import BACKEND
 from ansible_collections.kiln.cluster.plugins.plugin_utils.model.record import Record
 from ansible_collections.kiln.cluster.plugins.plugin_utils.model.run import Run
-from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.identity import load_secrets, owner_of
-from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.planner import plan_destroy, plan_machines
+from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.identity import load_secrets, mint_secrets, owner_of
+from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.planner import (
+    plan_destroy,
+    plan_machines,
+    plan_release,
+)
 from ansible_collections.kiln.cluster.plugins.plugin_utils.providers.backend import Intent
 from ansible_collections.kiln.cluster.plugins.plugin_utils.reporting.summary import summarise
 
@@ -42,6 +46,7 @@ class Planned:
     batches: dict
     changes: dict
     warnings: str
+    differences: dict  # From the inventory, of the VMs that are adopted.
 
     def of(self, name):
         """The kind of each change, by field."""
@@ -72,30 +77,29 @@ class Cluster:
         small = {"vm_memory": "128M", "vm_cpus": 1, "vm_disk": "1G", "libvirt_shutdown_timeout": 5}
         self.vars = {"libvirt_uri": hypervisor.uri, "vm_image": str(image), "vm_state": "stopped", **small, **variables}
 
-    def plan(self, intent="converge", *names, confirm="", check=False, **extra):
+    def survey(self, operation, others=(), confirm="", check=False, **extra):
         inventory, problems = resolved({self.group: self.nodes}, self.vars | extra, self.folder)
         problems.raise_any()
-        operation = "destroy" if intent == "destroy" else "site"
-        run = Run(
-            inventory,
-            operation,
-            frozenset(self.nodes),
-            False,
-            check,
-            self.folder,
-            confirm,
-            load_secrets(inventory.cluster),
-        )
+        secrets = load_secrets(inventory.cluster)
+        run = Run(inventory, operation, frozenset(self.nodes), False, check, self.folder, confirm, secrets)
         run.records.current = self.record
-        local = inventory.hypervisors["local"]
-        survey = call(
-            self.hypervisor, "libvirt_info", **BACKEND.survey_batches(inventory, owner_of(run), local)["survey"]
-        )
-        run.surveys["local"] = BACKEND.read_survey(inventory, owner_of(run), local, {"survey": survey})
-        plan = (
-            plan_destroy(run, problems) if intent == "destroy" else plan_machines(run, Intent(intent), names, problems)
-        )
-        return Planned(run, plan.batches.get("local", {}), plan.changes, "\n".join(problems.warnings))
+        asked = inventory, owner_of(run), inventory.hypervisors["local"]
+        survey = call(self.hypervisor, "libvirt_info", **BACKEND.survey_batches(*asked, others)["survey"])
+        run.surveys["local"] = BACKEND.read_survey(*asked, {"survey": survey})
+        return run, problems
+
+    def others(self, *patterns):
+        """The VMs that match and are not the cluster's, by name."""
+        return {vm.name: vm for vm in self.survey("discover", patterns)[0].surveys["local"].others}
+
+    def plan(self, intent="converge", *names, **extra):
+        whole = {"destroy": plan_destroy, "release": plan_release}
+        operation = intent if intent in (*whole, "adopt") else "site"
+        run, problems = self.survey(operation, list(self.nodes) if intent == "adopt" else (), **extra)
+        if intent == "adopt":
+            run.known_secrets = mint_secrets(run)
+        plan = whole[intent](run, problems) if intent in whole else plan_machines(run, Intent(intent), names, problems)
+        return Planned(run, plan.batches.get("local", {}), plan.changes, "\n".join(problems.warnings), plan.differences)
 
     def apply(self, *arguments, until=None, **extra):
         """Plan and apply; with `until`, stop before that step as if killed."""

@@ -31,11 +31,14 @@ NIC: Options = {
     "queues": {"type": "int"},
 }
 DEVICE: Options = {**NAME, "pci": {"type": "str"}, "usb": {"type": "str"}, "rombar": {"type": "bool"}}
+ADOPT: Options = {"uuid": {"type": "str", "required": True}, "devices": {"type": "dict"}}
 DOMAIN: Options = {
     "name": {"type": "str"},
-    "state": {"type": "str", "choices": ["present", "running", "stopped", "absent"], "default": "present"},
+    "state": {"type": "str", "choices": ["present", "running", "stopped", "absent", "released"], "default": "present"},
     "restart": {"type": "bool", "default": False},
     "reset": {"type": "bool", "default": False},
+    "force": {"type": "bool", "default": False},
+    "adopt": {"type": "dict", "options": ADOPT},
     "notes": {"type": "dict"},
     "description": {"type": "str"},
     "arch": {"type": "str", "choices": ["x86_64", "aarch64"]},

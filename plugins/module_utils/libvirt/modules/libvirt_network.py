@@ -25,7 +25,7 @@ NETWORK: Options = {
     "domain": {"type": "str"},
     "local_only": {"type": "bool", "default": True},
     "hosts": {"type": "list", "elements": "dict", "options": HOST},
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "state": {"type": "str", "choices": ["present", "absent", "adopted", "released"], "default": "present"},
 }
 
 

@@ -14,6 +14,7 @@ VOLUME: Options = {
     "size": {"type": "str"},
     "format": {"type": "str", "choices": ["qcow2", "raw"], "default": "qcow2"},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "despite": {"type": "list", "elements": "str"},
 }
 
 

@@ -65,6 +65,7 @@ class Libvirt(Backend):
         pools = {pool_of(inventory, hypervisor), *(disk.storage for disk in disks if disk.storage)}
         folder = folder_of(inventory, hypervisor)
         survey = {"uri": hypervisor.settings["libvirt_uri"], "refresh": sorted(pools), "folders": [folder]}
+        survey |= {"others": list(others)} if others else {}
         batches: Batches = {LibvirtStep.SURVEY: survey, LibvirtStep.SURVEY_AGAIN: survey}
         if owner:
             batches[LibvirtStep.START_POOLS] = {"uri": survey["uri"], "owner": owner}
@@ -107,7 +108,12 @@ class Libvirt(Backend):
     ) -> Survey:
         result = results.get(LibvirtStep.SURVEY_AGAIN) or results[LibvirtStep.SURVEY]
         if result["answered"]:
-            return read_survey(result, inventory, owner, hypervisor)
+            survey = read_survey(result, inventory, owner, hypervisor)
+            if not result["others"]:
+                return survey
+            from .others import with_others
+
+            return with_others(survey, result, owner, hypervisor.name)
         if not result["installed"] and _manages(hypervisor) and LibvirtStep.SURVEY_AGAIN not in results:
             # A run that may not install it.
             pool = pool_of(inventory, hypervisor)

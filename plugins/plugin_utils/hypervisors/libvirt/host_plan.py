@@ -26,9 +26,11 @@ from ...providers.table import Phase
 from .images import Images
 from .leftovers import Leftovers
 from .observed import Observed
+from .other_networks import adopt_networks, check_addresses, release_networks
 from .steps import LibvirtStep
 from .variables import folder_of, networks_of, pool_of
-from .vm_plan import VmPlan, Workload
+from .vm_plan import VmPlan
+from .workload import Workload
 
 _HOST_VLANS_SINCE = 11_000_000
 _EMULATED = "it will be emulated, which is slow; for KVM, enable virtualisation and let QEMU's user open /dev/kvm"
@@ -49,9 +51,12 @@ class HostPlan:
             if p.type in FILE_POOLS and (p.active or name == pool)
         }
         paths.setdefault(pool, folder_of(request.inventory, request.hypervisor))
-        self._work = Workload(
-            request.owner, self._observed, pool, paths, Images(self._observed, pool, request.owner), problems
+        deleting, rebuilding = (
+            {order.vm_name for order in request.orders if order.found and order.intent is intent}
+            for intent in (Intent.DELETE, Intent.REBUILD)
         )
+        images = Images(self._observed, pool, request.owner)
+        self._work = Workload(request.owner, self._observed, pool, paths, images, problems, deleting, rebuilding)
 
     def plan(self) -> Plan:
         request, work = self._request, self._work
@@ -62,14 +67,12 @@ class HostPlan:
             )
             return Plan()
         changes = self._plan_vms()
-        # A rebuild or a deletion changes the network's reservations too.
-        readdresses = any(order.intent in (Intent.REBUILD, Intent.DELETE) for order in request.orders)
-        if not request.destroy and (request.shared or readdresses):
-            self._plan_pool()
-            self._plan_networks()
-            self._check_host()
-        self._plan_images()
-        self._changes[Phase.LEFTOVERS] += Leftovers(request, work).plan()
+        if request.release:
+            self._changes[Phase.NETWORKS] += release_networks(work)
+        elif any(order.intent is Intent.ADOPT for order in request.orders):
+            self._changes[Phase.NETWORKS] += adopt_networks(request, work)
+        else:
+            self._plan_shared()
         shared = {
             "owner": request.owner,
             "in_use": "keep",
@@ -84,6 +87,26 @@ class HostPlan:
         }
         return Plan(changes, self._changes, batches, work.notes)
 
+    def _plan_shared(self) -> None:
+        request, work = self._request, self._work
+        self._plan_images()
+        # A rebuild or a deletion changes the network's reservations too.
+        readdresses = any(order.intent in (Intent.REBUILD, Intent.DELETE) for order in request.orders)
+        converges = not request.destroy and (request.shared or readdresses)
+        # Adopted VMs do without the cluster's pool until one of them gets a volume there.
+        adopted = {vm.name for vm in request.survey.vms if vm.provenance.adopted}
+        filled = any(item.get("pool") == work.pool for items in work.items.values() for item in items)
+        if work.pool not in self._observed.pools:
+            wanted = filled or (converges and any(node.vm_name not in adopted for node in request.residents))
+        else:
+            wanted = converges and bool(request.residents)
+        if wanted:
+            self._plan_pool()
+        if converges:
+            self._plan_networks()
+            self._check_host()
+        self._changes[Phase.LEFTOVERS] += Leftovers(request, work).plan()
+
     def _hidden_pools(self) -> list[str]:
         """The inactive pools that hold, or may hold, volumes of this cluster."""
         owner, observed = self._request.owner, self._observed
@@ -97,14 +120,20 @@ class HostPlan:
         changes = {}
         for order in self._request.orders:
             try:
-                changes[order.name] = VmPlan(order, volumes.get(order.vm_name, {}), self._work).plan()
+                if order.intent is Intent.ADOPT:
+                    from .adoption import plan_adoption
+
+                    changes[order.name] = plan_adoption(order, self._work)
+                else:
+                    changes[order.name] = VmPlan(order, volumes.get(order.vm_name, {}), self._work).plan()
             except KilnError as error:
                 self._problems.add(order.name, f"on {self._name}", str(error))
             if order.spec:
                 self._check_attachments(order.spec)
-                if order.found is None and not self._observed.host.accelerates(
-                    order.spec.arch or self._observed.host.arch
-                ):
+                is_new = order.found is None and order.intent is not Intent.ADOPT
+                if is_new or order.intent is Intent.REBUILD:
+                    check_addresses(order.spec, self._request, self._work)
+                if is_new and not self._observed.host.accelerates(order.spec.arch or self._observed.host.arch):
                     self._problems.warn(order.name, f"on {self._name}", _EMULATED)
         return changes
 
@@ -146,8 +175,6 @@ class HostPlan:
 
     def _plan_pool(self) -> None:
         name, path = self._work.pool, self._settings["libvirt_pool_path"]
-        if not self._request.residents:
-            return
         if changes := compare_pool(name, path, self._observed.pools.get(name), self._request.owner):
             self._changes[Phase.POOLS] += changes
             self._work.items[LibvirtStep.POOLS].append({"name": name, "path": path})

@@ -9,7 +9,8 @@ from ...inventory.problems import name_some
 from ...providers.backend import Intent, Order, Request
 from .images import Images
 from .steps import LibvirtStep
-from .vm_plan import VmPlan, Workload
+from .vm_plan import VmPlan
+from .workload import Workload
 
 _REMOVALS = {"image": LibvirtStep.OLD_IMAGES, "network": LibvirtStep.OLD_NETWORKS, "pool": LibvirtStep.OLD_POOLS}
 
@@ -78,6 +79,7 @@ class Leftovers:
     def _report(self) -> None:
         request = self._request
         claimed = {node.vm_name for node in request.inventory.nodes.values()} | self._gone
+        claimed |= self._observed.files.keys()  # A released VM still has its disks.
         for vm_name in sorted(request.survey.remnants.keys() - claimed):
             self._note(f"the disks of {vm_name} are kept, without a VM. To delete them: -e cluster_prune={vm_name}")
         for name, network in self._observed.networks.items():

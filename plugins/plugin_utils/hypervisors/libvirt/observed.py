@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +24,8 @@ from .variables import folder_of, pool_of
 
 T = TypeVar("T")
 
+FOUND_VOLUMES = "found_volumes"  # In the mark's details: the path of each adopted volume, by the part that it plays.
+
 # A host that libvirt is not yet installed on, as check mode sees it.
 _UNKNOWN_HOST = Host("x86_64", kvm=True, guests=["x86_64", "aarch64"], version=2**31)
 
@@ -37,6 +40,7 @@ class Observed:
     cut_off: Sequence[str] = ()  # The networks whose traffic the host's firewall drops.
     volumes: Mapping[str, Volume] = field(default_factory=dict)  # By path.
     files: Mapping[str, list[str]] = field(default_factory=dict)  # What each domain uses, by its name.
+    adopted: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # The `FOUND_VOLUMES` of the cluster's VMs.
 
     @cached_property
     def users(self) -> dict[str, list[str]]:
@@ -51,8 +55,13 @@ class Observed:
     def volumes_of(self, owner: str) -> dict[str, dict[VolumeName, Volume]]:
         """The owner's volumes that belong to a VM, by the VM's name."""
         grouped: dict[str, dict[VolumeName, Volume]] = defaultdict(dict)
-        for volume in self.volumes.values():
-            if (name := VolumeName.parse(volume.name, owner)) and name.kind != "base":
+        for vm, listed in self.adopted.items():
+            for part, path in listed.items():
+                if path in self.volumes:
+                    grouped[vm][VolumeName(vm, part, owner, "")] = self.volumes[path]
+        adopted = {path for listed in self.adopted.values() for path in listed.values()}
+        for path, volume in self.volumes.items():
+            if (name := VolumeName.parse(volume.name, owner)) and name.kind != "base" and path not in adopted:
                 grouped[name.subject][name] = volume
         return grouped
 
@@ -60,19 +69,24 @@ class Observed:
 def read_survey(
     result: Mapping[str, Any], inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec
 ) -> Survey:
+    pools = {pool["name"]: Pool(**pool) for pool in result["pools"]}
+    domains = [Domain(**domain["definition"]) for domain in result["domains"] if domain["definition"]]
+    configs = {domain.name: parse(domain.config) for domain in domains}
+    marks = {name: mark for name, config in configs.items() if (mark := read_mark(config, owner))}
     observed = Observed(
         host=Host(**result["host"]),
         routes=result["routes"],
         interfaces=result["interfaces"],
-        pools={pool["name"]: Pool(**pool) for pool in result["pools"]},
+        pools=pools,
         networks={network["name"]: Network(**network) for network in result["networks"]},
         cut_off=result["cut_off"],
         volumes={volume["path"]: Volume(**volume) for volume in result["volumes"]},
-        files={domain["name"]: domain["files"] for domain in result["domains"]},
+        files={domain["name"]: [_path(file, pools) for file in domain["files"]] for domain in result["domains"]},
+        adopted={name: mark.details.get(FOUND_VOLUMES, {}) for name, mark in marks.items() if mark.owner == owner},
     )
     vms, volumes = [], observed.volumes_of(owner or "")
-    for domain in (Domain(**domain["definition"]) for domain in result["domains"] if domain["definition"]):
-        mark = read_mark(config := parse(domain.config), owner)
+    for domain in domains:
+        config, mark = configs[domain.name], marks.get(domain.name)
         if mark and mark.details.get("cluster") == inventory.cluster.name and mark.details.get("role") in list(Role):
             provenance, running = Provenance.from_details(mark.details), bool(domain.live)
             footprint = _footprint(config, volumes.get(domain.name, {}), running=running)
@@ -101,6 +115,12 @@ def read_survey(
         default_storage=pool,
         macs=_grouped((mac, holder) for holder, macs in holders for mac in macs),
     )
+
+
+def _path(file: str, pools: Mapping[str, Pool]) -> str:
+    """A disk may name its file as POOL/VOLUME."""
+    pool, _, volume = file.partition("/")
+    return posixpath.join(pools[pool].path, volume) if pool in pools else file
 
 
 def _footprint(config: Element, volumes: Mapping[VolumeName, Volume], *, running: bool) -> Footprint:

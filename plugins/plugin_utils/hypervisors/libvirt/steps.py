@@ -22,6 +22,8 @@ class LibvirtStep(Step):
     IGNITION = "ignition", Phase.VMS, "libvirt_file_volume", "volumes"
     DOMAINS = "domains", Phase.VMS, "libvirt_domain", "domains", "owner", "shutdown_timeout"
     OLD_DISKS = "old disks", Phase.LEFTOVERS, "libvirt_overlay_volume", "volumes", "in_use"
+    # Only an adopted VM's mark knows its volumes, so it forgets them, or goes, after they have gone.
+    ADOPTED_DOMAINS = "adopted domains", Phase.LEFTOVERS, "libvirt_domain", "domains", "owner"
     OLD_IMAGES = "old images", Phase.LEFTOVERS, "libvirt_base_image", "images", "owner", "in_use"
     OLD_NETWORKS = "old networks", Phase.LEFTOVERS, "libvirt_network", "networks", "owner", "in_use"
     OLD_POOLS = "old pools", Phase.LEFTOVERS, "libvirt_pool", "pools", "owner", "in_use"
