@@ -92,7 +92,8 @@ class Terraform:
 
     def bpg_imported(self, vmid, name, *, node="pve1", storage="local-lvm", slot="virtio0", size="20G", **options):
         """A `disk` with `import_from`, and an `initialization` block."""
-        disk = f"file={storage}:0,{BPG_DISK},import-from={self._image(node)}"
+        tuning = BPG_DISK.replace(",ssd=0", "") if slot.startswith("virtio") else BPG_DISK
+        disk = f"file={storage}:0,{tuning},import-from={self._image(node)}"
         own = {slot: disk, "ide2": f"file={storage}:cloudinit,media=cdrom", "boot": f"order={slot};net0"}
         return self._create(vmid, name, node, (slot, size), **own | options)
 
