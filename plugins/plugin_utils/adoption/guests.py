@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,12 +12,11 @@ from ..firstboot.login import KEY_TAG, Login
 from ..inventory.specs import EVERYWHERE, NodeSpec
 from ..model.machine import Machine
 from ..model.run import Run
+from ..nodes.scripts import TELL, assignments, parse_told
 from ..nodes.ssh import Ssh
 from ..nodes.waiting import for_each
 
-# A login script may print lines of its own.
 _ASK = """
-tell() { printf 'kiln %s %s\\n' "$1" "$(tr '\\n' ' ')"; }
 echo "${SUDO_USER:-root}" | tell user
 uname -n | tell hostname
 cat /sys/class/net/*/address 2>/dev/null | tell macs
@@ -76,8 +74,7 @@ def ask_guests(run: Run, machines: Sequence[Machine]) -> tuple[dict[str, Guest],
     def ask(machine: Machine) -> Guest:
         if machine.address is None:
             raise KilnError("no lease, guest agent or ARP entry gave its address; set vm_ip")
-        lines = (line.split(maxsplit=2) for line in Ssh(run).run(machine, _ASK).stdout.splitlines())
-        told = {words[1]: "".join(words[2:]).strip() for words in lines if words[:1] == ["kiln"]}
+        told = {name: text.strip() for name, text in parse_told(Ssh(run).run(machine, TELL + _ASK).stdout).items()}
         if machine.other and {nic["mac"] for nic in machine.other.nics}.isdisjoint(told["macs"].split()):
             raise KilnError(f"another machine answers at {machine.address}, with none of this VM's MACs; correct vm_ip")
         return read_guest(told)
@@ -131,5 +128,4 @@ def remove_key(run: Run, machine: Machine) -> None:
 
 def _inputs(run: Run, spec: NodeSpec, user: str) -> str:
     keys = Login.of(spec, run.secrets).keys
-    inputs = {"user": user, "key": keys[0], "keys": "\n".join(keys), "tag": KEY_TAG}
-    return "".join(f"{name}={shlex.quote(value)}\n" for name, value in inputs.items()) + _HOME
+    return assignments(user=user, key=keys[0], keys="\n".join(keys), tag=KEY_TAG) + _HOME

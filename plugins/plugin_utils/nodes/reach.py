@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from ..model.run import Run
 from ..output import warn
 from .access import has_kilns_key
 from .doubts import doubts_of
+from .scripts import assignments
 from .ssh import Ssh
 from .waiting import GaveUp, NotYet, for_each, wait_for
 
@@ -51,10 +51,9 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
             "hash": login.password_hash or "",
             "apply": "yes" if apply else "",
         }
-        assignments = "".join(f"{name}={shlex.quote(value)}\n" for name, value in inputs.items())
 
         def probe() -> list[str]:
-            reply = ssh.run(machine, assignments + script, timeout=90, check=False)
+            reply = ssh.run(machine, assignments(**inputs) + script, timeout=90, check=False)
             # Early in first boot, sudo may not know the user yet.
             if reply.status == _STILL_BOOTING or (reply.status and reply.stderr.startswith("sudo:")):
                 raise NotYet(reply.stderr.strip())

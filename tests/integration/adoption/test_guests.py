@@ -74,7 +74,7 @@ def test_discover_writes_a_tidy_inventory_and_changes_nothing(lab):
 def test_adopt_needs_consent_and_previews_the_differences(lab):
     assert "add -e confirm=web" in lab.adopted("adopt", fails=True).text
     result = lab.adopted("adopt", "--check", vm_cpus=2)
-    assert "These machines would be adopted" in result.text and "web-2: vm_cpus: 1 -> 2" in result.text
+    assert "These machines would be adopted" in result.text and "web-2: cpus: 1 -> 2" in result.text
     assert lab.marked() == set() and lab.on_each(KEYS) == lab.keys and not list(lab.folder.glob("**/.kiln"))
 
 

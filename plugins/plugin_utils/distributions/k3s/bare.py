@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import base64
 import hashlib
 import re
-import shlex
 from pathlib import Path
 
 from ....module_utils.errors import KilnError
+from ...nodes.scripts import TELL, assignments, parse_told
 from ...nodes.ssh import Ssh
 from ...providers.bare import Bare, Sighting
 from .layout import Paths
@@ -17,7 +16,6 @@ _MARK = "/var/lib/kiln/mark.json"
 _ARCHITECTURES = {"x86_64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 # Cards that were copied from one image share a machine id, and cheap boards share a UUID.
 _LOOK = f"""
-tell() {{ printf 'kiln %s %s\\n' "$1" "$(tr '\\n\\0' '  ')"; }}
 cat /etc/machine-id /sys/class/dmi/id/product_uuid /proc/device-tree/serial-number 2>/dev/null | tell identity
 uname -m | tell arch
 ip -o address show scope global | tell addresses
@@ -31,7 +29,7 @@ done | tell kubernetes
 """
 _WRITE = f"""
 mkdir -p /var/lib/kiln
-echo "$content" | base64 -d >{_MARK}.new
+printf %s "$mark" >{_MARK}.new
 sync {_MARK}.new
 mv {_MARK}.new {_MARK}
 """
@@ -40,9 +38,8 @@ _UNMARK = f"rm -f {_MARK}\nrmdir /var/lib/kiln 2>/dev/null || true"
 
 class K3sBare(Bare):
     def look(self) -> Sighting:
-        ssh = Ssh(self.run)
-        output = ssh.run(self.machine, self._inputs() + _LOOK).stdout
-        told = {name: rest.strip() for name, rest in re.findall(r"^kiln (\w+) (.*)$", output, re.MULTILINE)}
+        output = Ssh(self.run).run(self.machine, TELL + self._inputs() + _LOOK).stdout
+        told = {name: text.strip() for name, text in parse_told(output).items()}
         if told["arch"] not in _ARCHITECTURES or not told["init"]:
             raise KilnError(f"it is {told['arch']} with {told['init'] or 'no systemd'}; Kiln needs 64 bits and systemd")
         paths = told["kubernetes"].split()
@@ -56,16 +53,14 @@ class K3sBare(Bare):
         )
 
     def mark(self, text: str) -> None:
-        script = f"content={base64.b64encode(text.encode()).decode()}\n{_WRITE}" if text else _UNMARK
-        Ssh(self.run).run(self.machine, script)
+        Ssh(self.run).run(self.machine, assignments(mark=text) + _WRITE if text else _UNMARK)
 
     def clear(self) -> None:
         script = Path(__file__).with_name("uninstall.sh").read_text()
         Ssh(self.run).run(self.machine, f"{self._inputs()}{script}\n{_UNMARK}", timeout=600)
 
     def _inputs(self) -> str:
-        inputs = {"data": Paths.of(self.run, self.machine).data_dir, "vip": self.run.cluster.vip or ""}
-        return "".join(f"{name}={shlex.quote(value)}\n" for name, value in inputs.items())
+        return assignments(data=Paths.of(self.run, self.machine).data_dir, vip=self.run.cluster.vip or "")
 
 
 def own_addresses(listing: str, default_route: str, reached_at: str) -> tuple[str, ...]:
