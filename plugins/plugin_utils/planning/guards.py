@@ -36,13 +36,17 @@ def check_roster(run: Run, problems: Problems) -> None:
             problems.add(machine.name, "vm_state", f"the node is a member of a Kubernetes cluster; {advice}")
 
 
-def check_orders(
-    run: Run, orders: Sequence[Order], changes: Mapping[str, Sequence[Change]], problems: Problems
-) -> None:
+def check_refusals(changes: Mapping[str, Sequence[Change]], problems: Problems) -> None:
     for name, listed in changes.items():
         for change in listed:
             if change.kind is Kind.REFUSED:
                 problems.add(name, change.field, f"{change.before} -> {change.after} is refused: {change.advice}")
+
+
+def check_orders(
+    run: Run, orders: Sequence[Order], changes: Mapping[str, Sequence[Change]], problems: Problems
+) -> None:
+    check_refusals(changes, problems)
     _check_addresses_in_use(run, orders, problems)
     _check_stops_keep_the_quorum(run, orders, problems)
     _warn_of_machines_that_may_exist(orders, problems)

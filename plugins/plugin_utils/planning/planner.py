@@ -17,7 +17,7 @@ from ..model.stages import Stage
 from ..providers.backend import Batches, Intent, Order, Plan, Request
 from ..providers.registry import backends, distributions
 from .bare import Chores, plan_bare
-from .guards import check_distribution, check_orders, check_roster
+from .guards import check_distribution, check_orders, check_refusals, check_roster
 from .identity import mint_secrets, owner_of, refuse_if_secrets_are_lost
 from .macs import check_macs
 from .narrowing import check_members_exist, narrow
@@ -115,6 +115,7 @@ def _plan_whole(run: Run, intent: Intent, problems: Problems) -> ClusterPlan:
     orders = [Order(intent, vm.provenance.host, vm.name, vm) for vm in ours]
     plan = _ask_backends(run, owner, orders, problems, whole=intent)
     plan.effects.clear()
+    check_refusals(plan.changes, problems)
     problems.raise_any()
     if intent is Intent.RELEASE:
         plan.changes |= {order.name: [deletion("mark", run.cluster.name)] for order in orders}
