@@ -120,6 +120,8 @@ class Foreign(Cluster):
     def discover(self):
         """From then on, this project's inventory is the discovered one, and `vars` go on top of it."""
         found = self.folder / "found"
+        # libvirt learns of static addresses from ARP.
+        self.namespace.run("ssh-keyscan", "-ted25519", *map(self.address, self.names))
         result = self.run("discover", cluster_discover="server-*,agent-*", cluster_discover_dir=found)
         self.inventory, self.hosts = found, None
         self.vars = {"cluster_ready_timeout": 180, "cluster_drain_timeout": 60, "k3s_binary": self.binary}
@@ -129,12 +131,8 @@ class Foreign(Cluster):
         command = (PROGRAMS / "ansible-inventory", "--inventory", self.inventory, "--host", name, "--yaml")
         return yaml.safe_load(self.namespace.run(*command, env=self.environment))
 
-    def grow(self, name, like):
-        """Add a node to the inventory, on the network of another."""
-        group = "control_plane" if name.startswith("server") else "workers"
-        taken = self.variables_of(like)
-        own = {key: taken[key] for key in ("vm_network", "vm_gateway") if key in taken}
-        self.write(f"found/{name}.yml", {group: {"hosts": {name: own | {"vm_ip": f"{self.address(name)}/24"}}}})
+    def grow(self, server):
+        self.write("found/more.yml", {"control_plane": {"hosts": {server: {"vm_ip": f"{self.address(server)}/24"}}}})
 
     def settings_at_start(self, name):
         """As the k3s that last started there understood them."""
@@ -157,7 +155,7 @@ class Foreign(Cluster):
         answers, done = [], threading.Event()
 
         def ask():
-            while not done.wait(1):
+            while not done.wait(2):
                 try:
                     answers.append(self.namespace.attempt(*command).stdout)
                 except subprocess.TimeoutExpired:

@@ -15,7 +15,9 @@ ASIDE = "/etc/rancher/k3s/before-kiln"
 RECORDING_SYNC = """\
 #!/bin/sh
 moment=/srv/moments/$(date +%s%N)
-mkdir -p $moment && cp -a --parents /etc/rancher/k3s /etc/systemd/system/k3s-node* $moment
+mkdir -p $moment/etc/rancher $moment/etc/systemd/system
+cp -a /etc/rancher/k3s $moment/etc/rancher
+cp -a /etc/systemd/system/k3s-node* $moment/etc/systemd/system
 """
 
 
@@ -51,7 +53,7 @@ def restarted(cluster):
 def test_nothing_restarts_and_site_has_nothing_to_do(cluster):
     before = cluster.vitals()
     with cluster.answering_throughout("server-1"):
-        cluster.run("adopt", confirm="lab")
+        assert "They match the inventory" in cluster.run("adopt", confirm="lab").text
         site = cluster.run("site", cluster_allow_restart=True)
     assert site.changed == 0 and "needs a re" not in site.text
     assert cluster.vitals() == before
@@ -68,7 +70,7 @@ def test_a_reboot_at_any_moment_finds_the_same_settings_and_adopt_goes_on_from_t
     assert len(moments) > 10
 
     def go_to(moment):
-        agent.run(f"rm -r /etc/rancher/k3s {UNITS}/k3s-node*; cp -a {moment}/etc/. /etc")
+        agent.run(f"rm -r /etc/rancher/k3s {UNITS}/k3s-node*; cp -r {moment}/etc /")
 
     for moment in moments:
         go_to(moment)

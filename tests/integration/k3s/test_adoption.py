@@ -1,9 +1,10 @@
-"""Three servers on etcd and an agent, each from another installer, are adopted and then operated."""
+"""Clusters on etcd and on an external datastore, from several installers, are adopted and then operated."""
 
 import pytest
+import yaml
 
 from tests.integration.k3s import installers
-from tests.integration.k3s.cluster import NEXT_VERSION
+from tests.integration.k3s.cluster import NETWORK, NEXT_VERSION
 from tests.integration.k3s.installers import SERVER, UNITS, made_elsewhere
 
 pytestmark = pytest.mark.slow
@@ -60,7 +61,7 @@ def test_nothing_restarts_and_site_has_nothing_to_do(cluster):
     assert cluster.read("server-1", f"{SERVER}/manifests/mine.yaml") == MANIFEST.strip()
 
 
-def test_a_server_is_replaced_with_its_password_and_a_node_is_added(cluster):
+def test_a_server_is_replaced_with_its_password(cluster):
     password = cluster.read("server-3", "/etc/rancher/node/password")
     with cluster.keeping_data():
         cluster.run("replace", "--limit", "server-3")
@@ -77,3 +78,36 @@ def test_an_upgrade_starts_each_node_with_the_settings_that_it_had(cluster):
     after = cluster.settings_at_start("server-1")
     assert (after["kubelet-arg"], after["disable"]) == (before["kubelet-arg"], before["disable"])
     assert before["kubelet-arg"] == ["max-pods=50", "v=2"]
+
+
+def test_an_adopted_agent_is_removed(cluster):
+    cluster.write("found/host_vars/agent-1/state.yml", {"vm_state": "absent"})
+    cluster.run("site", k3s_version=NEXT_VERSION)
+    assert cluster.nodes().keys() == set(cluster.namespace.virsh("list", "--all", "--name").split()) == set(SERVERS)
+
+
+def test_an_external_datastore_is_kept_for_a_new_server_and_another_cluster_is_refused(tmp_path):
+    with made_elsewhere(tmp_path, "server-1", "server-9") as cluster:
+        address = f"{NETWORK}.1:2379"
+        flags = (f"--listen-client-urls=http://{address}", f"--advertise-client-urls=http://{address}")
+        cluster.namespace.popen("etcd", f"--data-dir={tmp_path}/etcd", *flags)
+        endpoint = f"http://{address}?password=database-secret"
+        cluster.install("server-1", installers.install_script("server", K3S_DATASTORE_ENDPOINT=endpoint))
+        cluster.install("server-9", installers.install_script("server"))
+        assert "server-9: is of another k3s cluster" in cluster.discover().text
+        assert cluster.variables_of("server-1")["k3s_config"] == {"datastore-endpoint": "(adopted)"}
+
+        hosts = yaml.safe_load((cluster.inventory / "hosts.yml").read_text())
+        hosts["control_plane"]["hosts"] |= hosts.pop("vms")["hosts"]
+        cluster.write("found/hosts.yml", hosts)
+        assert "is of another cluster than server-1" in cluster.run("adopt", confirm="lab", fails=True).text
+        del hosts["control_plane"]["hosts"]["server-9"]
+        cluster.write("found/hosts.yml", hosts)
+        cluster.guests["server-9"].run("test ! -e /etc/rancher/k3s/before-kiln && systemctl stop k3s")
+
+        before = cluster.processes("server-1")
+        cluster.run("adopt", confirm="lab")
+        cluster.grow("server-2")
+        assert "database-secret" not in cluster.run("site", "--diff", cluster_allow_restart=True).text
+        assert cluster.ready_nodes() == {"server-1", "server-2"} and cluster.processes("server-1") == before
+        assert endpoint in cluster.read("server-2", "/etc/rancher/k3s/config.yaml")

@@ -245,3 +245,9 @@ def test_drop_ins_lose_the_command_and_keep_the_rest(tmp_path):
     del written["kiln-founded.conf"]
     assert written == {"00-before-kiln.conf": "[Unit]\nRequires=data.mount\n", "mixed.conf": "[Service]\nNice=5\n"}
     assert f"{folder}.d/proxy.conf" in takeover.remove
+
+
+def test_restore_refuses_a_placeholder_that_its_secrets_cannot_fill(tmp_path):
+    steps = K3sSteps(run_of(tmp_path, k3s_environment={"MINE": PLACEHOLDER}))
+    with pytest.raises(KilnError, match="server-1, agent-1: k3s_environment: MINE is"):
+        steps.check_backup({})

@@ -10,11 +10,10 @@ from ...inventory.problems import Problems, name_some
 from ...model.machine import Machine
 from ...model.run import Run
 from ...operations.versions import version_key
-from . import datastore, identity, layout
+from . import datastore, identity, kept, layout
 from .config import fixed_settings
 from .fleet import Fleet
 from .installation import Installation
-from .kept import hide, revealed
 from .layout import Paths
 
 
@@ -29,11 +28,7 @@ def admit(run: Run, machines: Sequence[Machine], found: Mapping[str, Installatio
         _learn(run, found)
         for variable, message in identity.refusals(run, run.record.facts):
             own.add(run.cluster.name, variable, message)
-        for machine in machines:
-            try:
-                revealed(run, run.inventory.nodes[machine.name], machine.hostname)
-            except KilnError as error:
-                own.add(machine.name, *str(error).split(": ", 1))
+        kept.check(run, own)
     problems.absorb(own)
     return not own.errors
 
@@ -84,7 +79,7 @@ def _learn(run: Run, found: Mapping[str, Installation]) -> None:
     for each in found.values():
         passwords[each.node_name] = each.node_password
         data = {"k3s_config": each.config, "k3s_environment": each.environment, "k3s_registries": each.registries}
-        if hidden := {place: value for name in data for place, value in hide(name, data[name])[1].items()}:
+        if hidden := {place: value for name in data for place, value in kept.hide(name, data[name])[1].items()}:
             settings[each.node_name] = hidden
     identity.keep(run, node_passwords=passwords, settings=settings)
     servers = [each for each in found.values() if each.paths.is_server]

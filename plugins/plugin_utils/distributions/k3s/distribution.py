@@ -30,13 +30,13 @@ class K3s(Distribution):
     def prepare(self, run: Run, problems: Problems) -> None:
         if run.operation not in ("site", "replace") or all(node.state != "running" for node in run.inventory.members):
             return
-        from . import identity, releases
+        from . import identity, kept, releases
         from .fleet import is_wanted
 
         for variable, message in identity.refusals(run, run.record.facts) if run.record.founded else ():
             problems.add(run.cluster.name, variable, message)
         _check_names_in_use(run, problems)
-        _check_placeholders(run, problems)
+        kept.check(run, problems)
         _check_default_routes(run, problems)
         try:
             releases.inventory_version(run)
@@ -64,17 +64,6 @@ def _check_names_in_use(run: Run, problems: Problems) -> None:
                 "vm_hostname",
                 f"the VM of {holders[machine.hostname]} is still {machine.hostname}; {advice}",
             )
-
-
-def _check_placeholders(run: Run, problems: Problems) -> None:
-    from .kept import revealed
-
-    for machine in run.members:
-        try:
-            if machine.spec and not machine.leaving:
-                revealed(run, machine.spec, machine.hostname)
-        except KilnError as error:
-            problems.add(machine.name, *str(error).split(": ", 1))
 
 
 def _check_default_routes(run: Run, problems: Problems) -> None:

@@ -52,6 +52,8 @@ class Installation:
     sources: tuple[str, ...]  # Every file that a setting may come from.
     files: Mapping[str, str] = field(repr=False)  # k3s's own, such as its CA.
     existing: frozenset[str]
+    state: str = "active"  # The service's.
+    enabled: bool = True
 
     @property
     def role(self) -> Role:
@@ -132,7 +134,8 @@ def read_installation(ask: Ask) -> Installation | None:
         ask,
         _READ.format(_globs([*needed, layout.REGISTRIES]))
         + _LIST.format(_globs(listed))
-        + f"{shlex.quote(binary)} --version | tell version",
+        + f"{shlex.quote(binary)} --version | tell version\n"
+        + "".join(f"systemctl is-{what} {service.name} | tell {what}\n" for what in ("active", "enabled")),
     )
     if lacking := [path for path in needed if path not in told]:
         raise KilnError(f"it has not joined a cluster, as it lacks {lacking[0]}; let k3s come up first")
@@ -147,6 +150,8 @@ def read_installation(ask: Ask) -> Installation | None:
         units,
         (*units, *environment_files, *configs),
         existing=frozenset(told.pop("existing").splitlines()),
+        state=told.pop("active").strip(),
+        enabled=told.pop("enabled").strip() == "enabled",
         files=told,
     )
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ....module_utils.errors import KilnError
+from ...inventory.problems import Problems
 from ...inventory.specs import NodeSpec
 from ...model.run import Run
 from . import identity
@@ -54,6 +55,17 @@ def revealed(run: Run, spec: NodeSpec, hostname: str) -> dict[str, Any]:
         return str(known.pop())
 
     return {variable: _walk(variable, spec.settings[variable], reveal) for variable in VARIABLES}
+
+
+def check(run: Run, problems: Problems) -> None:
+    """Name the placeholders that stand for nothing."""
+    for spec in run.inventory.members:
+        machine = run.machines.get(spec.name)
+        try:
+            if spec.state != "absent":
+                revealed(run, spec, machine.hostname if machine else spec.hostname)
+        except KilnError as error:
+            problems.add(spec.name, *str(error).split(": ", 1))
 
 
 def _walk(place: str, value: Any, change: Callable[[str, str], str]) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ....module_utils.errors import KilnError
+from ...inventory.problems import Problems
 from ...inventory.specs import Role
 from ...kubernetes.api import Api, describe_errors
 from ...kubernetes.nodes import wait_for_nodes
@@ -14,7 +15,7 @@ from ...model.run import Run
 from ...nodes.waiting import for_each
 from ...operations.steps import NodeState, Steps
 from ...operations.versions import version_key
-from . import config, datastore, encryption, identity, membership, releases, sqlite
+from . import config, datastore, encryption, identity, kept, membership, releases, sqlite
 from .endpoint import answering_vip, write_kubeconfig
 from .fleet import Fleet
 from .identity import VERSION
@@ -164,6 +165,8 @@ class K3sSteps(Steps):
         self._refuse_contradictions(
             facts, "the inventory does not fit the backup, which has its token in variables.yml"
         )
+        kept.check(self.run, problems := Problems())
+        problems.raise_any()
         given = any(node.settings["k3s_binary"] for node in self.run.inventory.members)
         if given and releases.inventory_version(self.run) != facts[VERSION]:
             raise KilnError(f"k3s_binary: the backup was taken at {facts[VERSION]}; give that version's binary")

@@ -29,11 +29,15 @@ _OF_THE_COMMAND = ("ExecStart", "Environment", "EnvironmentFile")
 _USUAL = re.compile(r"(Description|Documentation|Type)=|ExecStartPre=.*(modprobe (br_netfilter|overlay)$|nm-cloud-s)")
 # Behind the drop-in that a killed run left, the files are no longer the installer's.
 _KEEP_ASIDE = """
+keep() {{
+    mkdir -p "{aside}${{1%/*}}"
+    cp -pL "$1" "{aside}$1"
+}}
 if [ ! -e {freeze} ]; then
     if [ -e {aside} ]; then mv {aside} {aside}.$(date +%s); fi
     mkdir -p -m 700 {aside}
     for file in {files}; do
-        if [ -f "$file" ]; then cp -pL --parents "$file" {aside}; fi
+        if [ -f "$file" ]; then keep "$file"; fi
     done
     sync
 fi
@@ -64,7 +68,8 @@ class Takeover:
     def applied_to(self, seen: Seen) -> Seen:
         """The node as it will be seen afterwards."""
         files = {path: text for path, text in seen.files.items() if path not in self.remove}
-        return replace(seen, paths=self.found.paths, files=files | dict(self.write))
+        found = self.found
+        return replace(seen, paths=found.paths, state=found.state, enabled=found.enabled, files={**files, **self.write})
 
     def script(self) -> str:
         """Wherever it is cut short, the node would start as it runs now.
@@ -180,6 +185,6 @@ def _clear_config_drop_ins() -> str:
     return (
         f"for file in {layout.CONFIG}.d/*.[Yy][Aa][Mm][Ll] {layout.CONFIG}.d/*.[Yy][Mm][Ll]; do\n"
         f'    if [ -f "$file" ] && [ "$file" != {layout.JOIN} ]; then\n'
-        f'        cp -pL --parents "$file" {layout.ASIDE}; rm "$file"\n'
+        '        keep "$file"; rm "$file"\n'
         "    fi\ndone"
     )
