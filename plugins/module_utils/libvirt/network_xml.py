@@ -55,6 +55,10 @@ class Network:
     users: Sequence[str] = ()  # The domains that are attached to it,
     running_users: Sequence[str] = ()  # and those of them that run.
 
+    @property
+    def is_nat(self) -> bool:
+        return attribute(parse(self.config), "forward", "mode") == "nat"
+
     def belongs_to(self, owner: str) -> bool:
         mark = read_mark(parse(self.config), owner)
         return mark is not None and mark.owner == owner

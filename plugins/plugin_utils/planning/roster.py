@@ -148,7 +148,7 @@ def locate(run: Run, machine: Machine) -> None:
         return
     hypervisor = run.inventory.hypervisors[machine.hypervisor]
     backend = backends()[hypervisor.kind]
-    is_private = backend.is_private(nic, hypervisor)
+    is_private = backend.is_private(nic, hypervisor, run.surveys.get(hypervisor.name))
     connection = _connection(run, machine, hypervisor, is_private=is_private)
     connect(run, machine, connection, backend.jump(hypervisor) if is_private else ())
 

@@ -107,8 +107,8 @@ class Backend(ABC):
     def fit(self, node: NodeSpec, hypervisor: HypervisorSpec, problems: Problems) -> NodeSpec:
         """Report why the node cannot live on this hypervisor, and fill in what the hypervisor decides."""
 
-    def is_private(self, nic: NicSpec, hypervisor: HypervisorSpec) -> bool:
-        """Whether only this hypervisor and its guests can reach the NIC."""
+    def is_private(self, nic: NicSpec, hypervisor: HypervisorSpec, survey: Survey | None = None) -> bool:
+        """Whether only this hypervisor and its guests can reach the NIC. A survey tells of others' networks too."""
         return False
 
     def jump(self, hypervisor: HypervisorSpec) -> tuple[str, ...]:

@@ -39,9 +39,10 @@ class Libvirt(Backend):
     def fit(self, node: NodeSpec, hypervisor: HypervisorSpec, problems: Problems) -> NodeSpec:
         return fit_node(node, hypervisor, problems)
 
-    def is_private(self, nic: NicSpec, hypervisor: HypervisorSpec) -> bool:
-        # Of networks that Kiln does not manage, only libvirt's own is known to be NAT.
-        return nic.network in (*hypervisor.settings["libvirt_networks"], "default")
+    def is_private(self, nic: NicSpec, hypervisor: HypervisorSpec, survey: Survey | None = None) -> bool:
+        # Without a survey, of the networks that Kiln does not manage only libvirt's own is known to be NAT.
+        found = survey.detail.networks.get(nic.network) if survey else None
+        return nic.network in (*hypervisor.settings["libvirt_networks"], "default") or bool(found and found.is_nat)
 
     def jump(self, hypervisor: HypervisorSpec) -> tuple[str, ...]:
         uri = urlsplit(hypervisor.settings["libvirt_uri"])
