@@ -13,9 +13,11 @@ from tests.standins.kubernetes.client import ApiError
 from tests.standins.kubernetes.etcd import Etcd
 from tests.standins.talos.config import Config, validation_error
 from tests.standins.talos.server import Refusal
+from tests.standins.talos.wire import Message
 
 REBOOT, AUTO, NO_REBOOT, STAGED = range(4)
 DONE = {1: {}}
+WIPED = {"EPHEMERAL", "STATE"}
 
 
 class MachineApi:
@@ -47,13 +49,16 @@ class MachineApi:
         return {f"/machine.MachineService/{name}": call for name, call in calls.items()}
 
     def version(self, request, context):
-        yield {1: {2: {1: self.node.running_image["version"], 5: "linux", 6: "amd64"}, 3: {1: "nocloud", 2: "cloud"}}}
+        node = self.node
+        version = {1: node.running_image["version"], 5: "linux", 6: node.hardware["arch"]}
+        platform = node.running_image["platform"] or node.hardware["platform"]
+        yield {1: {2: version, 3: {1: platform, 2: node.validation_mode}}}
 
     def apply_configuration(self, request, context):
         node, text, mode, dry_run = self.node, request.text(1), request.number(4), request.number(5)
         if node.config is None and mode not in (REBOOT, AUTO):
             raise Refusal("UNIMPLEMENTED", "apply configuration in this mode is not supported in maintenance mode")
-        if error := validation_error(text, "cloud"):
+        if error := validation_error(text, node.validation_mode):
             raise Refusal("INVALID_ARGUMENT", error)
         if node.config is None:
             if not dry_run:
@@ -157,7 +162,7 @@ class MachineApi:
 
     def upgrade(self, request, context):
         node, image = self.node, request.text(1)
-        if "/nocloud-installer" not in image or (node.disk / "registry-is-down").exists():
+        if "-installer" not in image or (node.disk / "registry-is-down").exists():
             raise Refusal("UNKNOWN", f'error validating installer image "{image}": failed to pull')
         if node.config.control_plane and not request.number(4):
             members = self._etcd(lambda etcd: etcd.members())
@@ -170,11 +175,12 @@ class MachineApi:
         yield {1: {2: "Upgrade request received"}}
 
     def reset(self, request, context):
-        """Only the reset that keeps a node bootable and configured: of EPHEMERAL, without leaving etcd."""
-        if request.number(1) or not request.number(2) or b"EPHEMERAL" not in request.data(3):
-            raise Refusal("UNIMPLEMENTED", "the stand-in only resets EPHEMERAL, ungracefully, with a reboot")
+        """Only the resets that keep a node bootable and its other disks whole, and do not leave etcd."""
+        labels = {Message(partition).text(1) for partition in request.all(3)}
+        if request.number(1) or not request.number(2) or request.all(4) or not {"EPHEMERAL"} <= labels <= WIPED:
+            raise Refusal("UNIMPLEMENTED", "the stand-in only resets EPHEMERAL and STATE, ungracefully, with a reboot")
         self.node.record("reset")
-        self.node.reboot(self.node.services.etcd.wipe)
+        self.node.reboot(lambda: self.node.wipe(labels))
         yield DONE
 
     def etcd_members(self, request, context):

@@ -13,7 +13,7 @@ import yaml
 IMAGE = re.compile(
     r"/image/(?P<schematic>\w{64})/(?P<version>v[\d.]+)/nocloud-(amd64|arm64)(-secureboot)?\.(?P<format>qcow2|iso)"
 )
-INSTALLER = re.compile(r"/v2/nocloud-installer(-secureboot)?/(?P<schematic>\w{64})/manifests/v[\d.]+")
+INSTALLER = re.compile(r"/v2/(nocloud|metal)-installer(-secureboot)?/(?P<schematic>\w{64})/manifests/v[\d.]+")
 EXTENSIONS = re.compile(r"/version/v[\d.]+/extensions/official")
 OFFICIAL = "btrfs i915 intel-ucode iscsi-tools qemu-guest-agent util-linux-tools"
 

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import uuid
 from collections import defaultdict
 from pathlib import Path
 
@@ -22,6 +23,8 @@ class TalosSite:
         # Each node's disks and their sizes, in the order in which Linux finds them. The hypervisor's bus names them.
         self.disks = defaultdict(lambda: {disk_device: 20 << 30})
         self.image_version = None  # The Talos on new disks, if not the one that their config names.
+        # By node, any of: platform, arch, lease (what DHCP gives its first NIC), and its image's extensions.
+        self.machines = defaultdict(dict)
 
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="talos-"))  # Short, because it holds sockets.
@@ -55,6 +58,7 @@ class TalosGuest:
         self.disk = site.folder / "disks" / name
         self.disk.mkdir(parents=True)
         self._namespace = None
+        self._uuid = str(uuid.uuid4())
 
     @property
     def config(self):
@@ -76,6 +80,10 @@ class TalosGuest:
             "clock_lag": self._site.clock_lag,
             "disks": self._site.disks[self._name],
             "image_version": self._site.image_version,
+            "platform": "nocloud",
+            "arch": "amd64",
+            "uuid": self._uuid,
+            **self._site.machines[self._name],
         }
         (self.disk / "hardware.json").write_text(json.dumps(hardware))
         self._namespace = Namespace().start()

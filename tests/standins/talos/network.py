@@ -4,8 +4,12 @@ import ipaddress
 import json
 import re
 import subprocess
+from fnmatch import fnmatch
 
 import yaml
+
+# What was set up, as Talos's specs have it, each with the layer that it is from.
+ADDRESS_SPECS, ROUTE_SPECS = {}, {}
 
 
 def ip(*arguments):
@@ -29,16 +33,59 @@ def addresses(subnets=()):
     return [address for address in found if not networks or any(ipaddress.ip_address(address) in n for n in networks)]
 
 
+def address_statuses():
+    return {
+        f"{link['ifname']}/{address}": {"address": address, "linkName": link["ifname"], "scope": entry["scope"]}
+        for link in json.loads(ip("-j", "address"))
+        for entry in link["addr_info"]
+        for address in [f"{entry['local']}/{entry['prefixlen']}"]
+    }
+
+
 def apply_seed(network_config):
     for ethernet in (yaml.safe_load(network_config) or {}).get("ethernets", {}).values():
-        _bring_up(links()[ethernet["match"]["macaddress"]], ethernet.get("addresses", []))
+        link = links()[ethernet["match"]["macaddress"]]
+        _bring_up(link, ethernet.get("addresses", []), "platform")
+        _note_routes(link, [(None, ethernet.get("gateway4"))], "platform")
+
+
+def apply_lease(address):
+    if address:
+        _bring_up("eth0", [address], "operator")
 
 
 def apply_config(config):
     """As on Talos, a document whose link does not exist does nothing."""
     for document in config.documents("LinkConfig"):
         if link := resolve(config, document["name"]):
-            _bring_up(link, [entry["address"] for entry in document.get("addresses", [])])
+            _bring_up(link, [entry["address"] for entry in document.get("addresses", [])], "configuration")
+            routes = [(route.get("destination"), route.get("gateway")) for route in document.get("routes", [])]
+            _note_routes(link, routes, "configuration")
+    for link, entry in _interfaces(config):
+        _bring_up(link, entry.get("addresses", []), "configuration")
+        _note_routes(link, [(r.get("network"), r.get("gateway")) for r in entry.get("routes", [])], "configuration")
+
+
+def vips(config):
+    """The link of each."""
+    older = {entry["vip"]["ip"]: link for link, entry in _interfaces(config) if "vip" in entry}
+    return older | {vip["name"]: resolve(config, vip["link"]) for vip in config.documents("Layer2VIPConfig")}
+
+
+def _interfaces(config):
+    for entry in config.get("machine.network.interfaces", []):
+        selector = entry.get("deviceSelector")
+        for mac, name in links().items():
+            if fnmatch(mac, selector.get("hardwareAddr", "*")) if selector else name == entry["interface"]:
+                yield name, entry
+
+
+def _note_routes(link, routes, layer):
+    for destination, gateway in routes:
+        if gateway:
+            to = "" if destination in (None, "0.0.0.0/0") else destination
+            spec = {"dst": to, "gateway": gateway, "outLinkName": link, "priority": 1024, "layer": layer}
+            ROUTE_SPECS[f"{gateway}/{to}"] = spec
 
 
 def resolve(config, name):
@@ -54,9 +101,10 @@ def hold_vip(link, vip, held):
         ip("link", "set", link, "address", next(mac for mac, name in links().items() if name == link))
 
 
-def _bring_up(link, prefixed):
+def _bring_up(link, prefixed, layer):
     with open(f"/proc/sys/net/ipv4/conf/{link}/arp_notify", "w") as setting:
         setting.write("1")
     for address in prefixed:
+        ADDRESS_SPECS[f"{link}/{address}"] = {"address": address, "linkName": link, "scope": "global", "layer": layer}
         ip("address", "replace", address, "dev", link, *(["nodad"] if ":" in address else []))
     ip("link", "set", link, "up")

@@ -19,7 +19,8 @@ from tests.standins.talos.services import Services
 from tests.standins.talos.trustd import request_credentials, serve_trustd
 
 INSTALLER = re.compile(
-    r".+/nocloud-installer(?P<signed>-secureboot)?/(?P<schematic>[0-9a-f]{64}):(?P<version>v\d+\.\d+\.\d+)"
+    r".+/((?P<platform>nocloud|metal)-)?installer(?P<signed>-secureboot)?(/(?P<schematic>[0-9a-f]{64}))?"
+    r":(?P<version>v\d+\.\d+\.\d+)"
 )
 
 
@@ -47,11 +48,21 @@ class Node:
     @property
     def hostname(self):
         names = [document.get("hostname") for document in self.config.documents("HostnameConfig")]
-        return next(filter(None, [*names, self.config.get("machine.network.hostname")]), "talos-unnamed")
+        stable = f"talos-{self.hardware['uuid'][:3]}-{self.hardware['uuid'][3:6]}"
+        return next(filter(None, [*names, self.config.get("machine.network.hostname")]), stable)
+
+    @property
+    def nodename(self):
+        return self.hostname if self.config.get("machine.kubelet.registerWithFQDN") else self.hostname.partition(".")[0]
+
+    @property
+    def validation_mode(self):
+        return "metal" if self.hardware["platform"] == "metal" else "cloud"
 
     def run(self):
         files = self.hardware["files"]
         network.apply_seed(files.get("network-config", ""))
+        network.apply_lease(self.hardware.get("lease"))
         seeded = files.get("user-data", "#cloud-config")
         if not self._stored_config.exists() and not seeded.startswith("#cloud-config"):
             if error := validation_error(seeded, "cloud"):
@@ -72,10 +83,17 @@ class Node:
     def install(self, text):
         """Keep a first config. The lab does not show a disk's content, so its image is taken to be the installer's."""
         config = Config(text)
-        if self.hardware["installer"]:
-            (self.disk / "erased").write_text(self._install_disk(config))
-        self.write_image(config.get("machine.install.image"), self.hardware["image_version"])
+        if self.image is None:  # A Talos that is on a disk already stays there as it is.
+            if self.hardware["installer"]:
+                (self.disk / "erased").write_text(self._install_disk(config))
+            self.write_image(config.get("machine.install.image"), self.hardware["image_version"])
         self.persist(text)
+
+    def wipe(self, labels):
+        if "EPHEMERAL" in labels:
+            self.services.etcd.wipe()
+        if "STATE" in labels:
+            self._stored_config.unlink()
 
     def upgrade(self, installer):
         """Firmware that has enrolled Talos's keys boots no unsigned image, and the old one comes back."""

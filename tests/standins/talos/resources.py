@@ -20,7 +20,23 @@ SECURITY = "SecurityStates.talos.dev"
 STATIC_POD = "StaticPods.kubernetes.talos.dev"
 AFFILIATE = "Affiliates.cluster.talos.dev"
 MANIFEST = "Manifests.kubernetes.talos.dev"
+ADDRESS = "AddressStatuses.net.talos.dev"
+ADDRESS_SPEC = "AddressSpecs.net.talos.dev"
+ROUTE_SPEC = "RouteSpecs.net.talos.dev"
+RESOLVER_SPEC = "ResolverSpecs.net.talos.dev"
+NODENAME = "Nodenames.kubernetes.talos.dev"
+BOARD = "SystemInformations.hardware.talos.dev"
+SYSTEM_DISK = "SystemDisks.block.talos.dev"
+CMDLINE = "KernelCmdlines.runtime.talos.dev"
 ALIASES = {
+    ADDRESS: ("network", "addresses"),
+    ADDRESS_SPEC: ("network", "addressspecs"),
+    ROUTE_SPEC: ("network", "routespecs"),
+    RESOLVER_SPEC: ("network", "resolverspecs"),
+    NODENAME: ("k8s", "nodename"),
+    BOARD: ("hardware", "systeminformation"),
+    SYSTEM_DISK: ("runtime", "systemdisk"),
+    CMDLINE: ("runtime", "cmdline"),
     DISK: ("runtime", "disks"),
     SECURITY: ("runtime", "securitystate"),
     STATIC_POD: ("k8s", "staticpods"),
@@ -51,7 +67,8 @@ class Resources:
     def disks(self):
         common = {"transport": "virtio", "readonly": False, "cdrom": False}
         return [
-            common | {"dev_path": path, "size": size, "bus_path": f"/pci0000:00/0000:00:{slot:02x}.0"}
+            common
+            | {"dev_path": path, "size": size, "serial": f"S{slot}", "bus_path": f"/pci0000:00/0000:00:{slot:02x}.0"}
             for slot, (path, size) in enumerate(self._node.hardware["disks"].items(), 5)
         ]
 
@@ -95,6 +112,28 @@ class Resources:
             metadata[11] = {1: "talos.dev/yaml-spec", 2: "1"}
         return {1: metadata, 2: {1: encode(proto), 2: json.dumps(data)}}
 
+    def _shown_to_anyone(self, kind):
+        """What is not sensitive, and so can be read in maintenance mode too."""
+        node, hardware = self._node, self._node.hardware
+        image = node.running_image if node.config else node.image or {}  # The lab's ISO is of no schematic.
+        if kind == EXTENSION:
+            versions = dict.fromkeys(hardware.get("extensions", ()), "v1") | {"schematic": image.get("schematic")}
+            listed = [{"metadata": {"name": name, "version": version}} for name, version in versions.items() if version]
+            return {str(index): extension for index, extension in enumerate(listed)}
+        if kind == SYSTEM_DISK:
+            erased = node.disk / "erased"
+            return {"system-disk": {"devPath": erased.read_text()}} if erased.exists() else {}
+        console = "console=ttyAMA0 console=tty0" if hardware["arch"] == "arm64" else "console=tty0"
+        return {
+            SECURITY: lambda: {"securitystate": {"secureBoot": bool(image.get("signed"))}},
+            BOARD: lambda: {"systeminformation": {"uuid": hardware["uuid"]}},
+            CMDLINE: lambda: {"cmdline": {"cmdline": f"talos.platform={hardware['platform']} {console}"}},
+            ADDRESS: network.address_statuses,
+            ADDRESS_SPEC: lambda: network.ADDRESS_SPECS,
+            ROUTE_SPEC: lambda: network.ROUTE_SPECS,
+            RESOLVER_SPEC: lambda: {"resolvers": {"dnsServers": ["1.1.1.1", "8.8.8.8"], "layer": "default"}},
+        }.get(kind, lambda: None)()
+
     def _specs(self, kind):
         """By id: the spec as a protocol buffer, for typed clients, and as data, for `get`."""
         node = self._node
@@ -106,17 +145,15 @@ class Resources:
             iso = {"dev_path": "/dev/sr0", "size": 1 << 28, "transport": "sata", "readonly": False, "cdrom": True}
             loop = {"dev_path": "/dev/loop0", "size": 1 << 26, "readonly": True, "cdrom": False}
             return {disk["dev_path"].removeprefix("/dev/"): ({}, disk) for disk in (loop, *self.disks(), iso)}
-        if kind == EXTENSION and node.config is None:
-            return {}  # The lab's ISO is of no schematic.
+        if (shown := self._shown_to_anyone(kind)) is not None:
+            return {name: ({}, spec) for name, spec in shown.items()}
         if node.config is None:
             raise Refusal("PERMISSION_DENIED", "not authorized")
         if kind == MACHINE_CONFIG:
             texts = {"persistent": node.persistent_config, "v1alpha1": node.config.text}
             return {name: ({1: text}, text) for name, text in texts.items()}
-        if kind == EXTENSION:
-            return {"0": ({}, {"metadata": {"name": "schematic", "version": node.running_image["schematic"]}})}
-        if kind == SECURITY:
-            return {"securitystate": ({}, {"secureBoot": bool(node.running_image["signed"])})}
+        if kind == NODENAME:
+            return {"nodename": ({}, {"nodename": node.nodename})}
         if kind == STATIC_POD:
             pods = {name: _static_pod(name, version) for name, version in self.versions.items()}
             return {name: ({1: struct(pod)}, pod) for name, pod in pods.items() if node.config.control_plane}

@@ -159,7 +159,8 @@ class Services:
             ca=config.authority("cluster"),
             service_account_key=key,
             hosts=settings[0],
-            flags=config.get("cluster.apiServer.extraArgs"),
+            flags=dict.fromkeys(("service-account-issuer", "api-audiences"), config.endpoint.geturl())
+            | config.get("cluster.apiServer.extraArgs", {}),
         )
         self._apiserver.start()
         self._serving = settings
@@ -203,10 +204,9 @@ class Services:
             labels["node-role.kubernetes.io/control-plane"] = ""
             if not config.get("cluster.allowSchedulingOnControlPlanes"):
                 taints.append({"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"})
-        hostname = self.node.hostname
         self._kubelet = Kubelet(
             client,
-            hostname if config.get("machine.kubelet.registerWithFQDN") else hostname.partition(".")[0],
+            self.node.nodename,
             network.addresses(config.get("machine.kubelet.nodeIP.validSubnets", ())),
             config.get("machine.kubelet.image").rpartition(":")[2],
             labels=labels,
@@ -234,7 +234,7 @@ class Services:
         """The VIP is a lease in etcd, so without a quorum nobody holds it."""
         held = False
         try:
-            if self._healthy and self._apiserver and self.node.config.documents("Layer2VIPConfig"):
+            if self._healthy and self._apiserver and network.vips(self.node.config):
                 self._apiserver.admin.get("/readyz/etcd")
                 holder, _, renewed = self.etcd.api.values("/talos/vip").get("/talos/vip", " 0").partition(" ")
                 if holder == self.node.name or time.time() - float(renewed) > 5:
@@ -245,8 +245,8 @@ class Services:
 
     def _hold_vip(self, held):
         if self._changed("vip", held):
-            for vip in self.node.config.documents("Layer2VIPConfig"):
-                network.hold_vip(network.resolve(self.node.config, vip["link"]), vip["name"], held)
+            for vip, link in network.vips(self.node.config).items():
+                network.hold_vip(link, vip, held)
 
 
 def _has_quorum(url):

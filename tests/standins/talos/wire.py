@@ -38,6 +38,9 @@ class Message:
     def number(self, field):
         return next(iter(self._fields[field]), 0)
 
+    def all(self, field):
+        return self._fields[field]
+
     def data(self, field):
         return next(iter(self._fields[field]), b"")
 

@@ -22,7 +22,7 @@ TABLE = {variable.name: variable for variable in (*NODE_VARIABLES, *VARIABLES)}
 
 def settings(**given):
     parsed = {name: TABLE[name].parse(value, Origin(name)) for name, value in given.items()}
-    return defaults(TABLE.values()) | {"cluster_ready_timeout": 60} | parsed
+    return defaults(TABLE.values()) | {"cluster_ready_timeout": 60, "cluster_secrets": None} | parsed
 
 
 def node(name="cp-1", role=Role.CONTROL_PLANE, **given):

@@ -39,7 +39,7 @@ def test_a_misspelt_extension_is_named_before_anything_is_built(make_run, factor
     complaint = "has no extension siderolabs/iscsi-tool; did you mean siderolabs/iscsi-tools?"
     assert problems.errors == [f"cp-1: talos_extensions: Talos v1.12.11 {complaint}"]
     with pytest.raises(KilnError, match="has no extension siderolabs/iscsi-tool;"):
-        order_installers(Blueprint(run), [spec])
+        order_installers(Blueprint(run), [spec], {})
     assert factory.built == []
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from ....module_utils.errors import KilnError
 from ...inventory.specs import NodeSpec, Role
@@ -11,17 +12,22 @@ from ...model.machine import Machine
 from ...model.run import Run
 from . import bundle
 from .effects import AT_UPGRADE, Effect, effect_of, reminder
-from .factory import DISK_IMAGE, INSTALLER_ISO, Factory
+from .factory import DISK_IMAGE, INSTALLER_ISO, METAL, NOCLOUD, Factory
+from .footing import Footing
 from .generator import Generator
-from .machine_config import MachineConfig
+from .hardware import BareMachines, FirstMarks, Hardware
+from .heritage import Heritage
+from .machine_config import MARK, MachineConfig
 from .network import Json
 from .node import Running
+from .own_ways import adopted_patches, bare_patch
 from .patch import components, kiln_patch
 from .patches import Patches
 from .precedence import give_way
 from .schematic import EXTENSIONS, KERNEL_ARGS, PLAIN, SCHEMATIC, Schematic, id_in
 from .talosctl import Talosctl
 from .versions import Pins
+from .withheld import filled_in
 
 FOUNDER, DISCOVERY_ID = "talos_founder", "talos_discovery_id"
 
@@ -71,7 +77,7 @@ def reads_kernel_args(spec: NodeSpec, config: MachineConfig) -> bool:
 
 def installs(spec: NodeSpec) -> bool:
     """Whether the node boots an ISO, and waits for its config in maintenance mode."""
-    return spec.image.name == INSTALLER_ISO or spec.image.iso is not None
+    return spec.bare or spec.image.name == INSTALLER_ISO or spec.image.iso is not None
 
 
 def boots_securely(spec: NodeSpec, running: Running | None) -> bool:
@@ -103,7 +109,9 @@ class Blueprint:
         if self.pins.talos not in found:
             found[self.pins.talos] = Talosctl.find(run.cluster.settings, self.pins.talos)
         self.talosctl = found[self.pins.talos]
-        self.generator = Generator(self.talosctl, run.scratch_dir, self.bundle, run.cluster.name, self.pins)
+        self.heritage = Heritage.of(run.secrets)
+        name = self.heritage.name or run.cluster.name
+        self.generator = Generator(self.talosctl, run.scratch_dir, self.bundle, name, self.pins)
 
     def endpoint(self, spec: NodeSpec, running: Running | None = None) -> str:
         """Where a node first looks for the Kubernetes API. Once it has joined, it knows every server."""
@@ -120,8 +128,32 @@ class Blueprint:
         current = str(running.active.settings.get("cluster.controlPlane.endpoint")) if running else None
         return current if joins and current in urls else urls[0]
 
+    def is_adopted(self, machine: Machine) -> bool:
+        """Whether someone else installed the Talos that it has."""
+        hardware = self.run.part(BareMachines).get(machine.name)
+        return hardware.is_adopted if hardware else bool(machine.built and machine.built.adopted)
+
+    def footing(self, machine: Machine) -> Footing | None:
+        return self.heritage.footing_of(machine) if self.is_adopted(machine) else None
+
+    def normalised(self, running: Running) -> Running:
+        active = self.generator.normalised(running.active)
+        is_staged = running.stored.text != running.active.text
+        return replace(
+            running, active=active, stored=self.generator.normalised(running.stored) if is_staged else active
+        )
+
+    def current(self, machine: Machine, running: Running | None = None) -> MachineConfig:
+        """The config for the guest that the machine has, rather than for one that `replace` would build."""
+        return self.config(as_built(machine), running, footing=self.footing(machine))
+
     def config(
-        self, spec: NodeSpec, running: Running | None = None, disk: Json | None = None, booted: str | None = None
+        self,
+        spec: NodeSpec,
+        running: Running | None = None,
+        disk: Json | None = None,
+        booted: str | None = None,
+        footing: Footing | None = None,
     ) -> MachineConfig:
         """A running node keeps the versions that it has, so that only `upgrade` ever changes them.
 
@@ -130,31 +162,64 @@ class Blueprint:
         # Before the founding there is nothing to upgrade, so the inventory's Kubernetes version applies at once.
         has = running.active.kubernetes_versions if running and self.run.record.founded else {}
         versions = {section: has.get(section, self.pins.kubernetes) for section in components(spec.role)}
-        settings = {
+        endpoint, is_server = self.endpoint(spec, running), spec.role is Role.CONTROL_PLANE
+        settings: dict[str, Any] = {
             "cluster.id": self.run.record.facts.get(DISCOVERY_ID),
+            "cluster.apiServer.extraArgs": is_server and self.heritage.token_arguments(endpoint),
             "machine.install.diskSelector": running.active.disk_selector if running else disk,
-            "machine.install.image": self.factory.installer(
-                self.schematic_id(spec, running, booted),
-                running.talos if running else self.pins.talos,
-                secure_boot=boots_securely(spec, running),
-            ),
+            "machine.install.image": self.installer(spec, running, booted=booted),
         }
+        mark = (running and running.active.mark) or self.run.part(FirstMarks).get(spec.name)
+        values = None if self.run.operation == "render" else self.heritage.values
+        patches = [filled_in(patch, values) for patch in spec.settings["talos_patches"]]
 
         def generate(due: set[Effect]) -> MachineConfig:
-            reminders = {"machine.nodeAnnotations": {reminder(effect): "true" for effect in due}}
-            own = give_way(kiln_patch(self.run.cluster, spec, versions, settings | reminders), spec)
-            endpoint = self.endpoint(spec, running)
-            return self.generator.machine_config(spec.role, endpoint, own, spec.settings["talos_patches"])
+            notes = {reminder(effect): "true" for effect in due} | ({MARK: mark} if mark else {})
+            more = settings | {"machine.nodeAnnotations": notes}
+            if footing:
+                own = adopted_patches(self.run.cluster, spec, versions, more, footing, running)
+            elif spec.bare:
+                own = [bare_patch(self.run.cluster, spec, versions, more, self._hardware(spec), running)]
+            else:
+                own = [give_way(kiln_patch(self.run.cluster, spec, versions, more), spec)]
+            return self.generator.machine_config(spec.role, endpoint, own, patches)
 
         config = generate(set())
         due = self._due(spec, config, running)
         return generate(due) if due else config
 
+    def installer(
+        self, spec: NodeSpec, running: Running | None, version: str | None = None, booted: str | None = None
+    ) -> str:
+        """Of the version that the node has, unless another is given."""
+        hardware = self._hardware(spec)
+        return self.factory.installer(
+            self.schematic_id(spec, running, booted),
+            version or (running.talos if running else self.pins.talos),
+            secure_boot=boots_securely(spec, running) or bool(hardware and hardware.secure_boot),
+            platform=self.platform(spec, running),
+        )
+
+    def platform(self, spec: NodeSpec, running: Running | None = None) -> str:
+        """An installer for another platform would change where the node looks for its network settings."""
+        if running and self._was_installed_by_others(spec):
+            return running.platform
+        return METAL if spec.bare else NOCLOUD
+
     def schematic_id(self, spec: NodeSpec, running: Running | None, booted: str | None = None) -> str:
         """A node from the user's own image keeps that image's schematic, unless the inventory gives one."""
-        own_image = spec.image.name not in (DISK_IMAGE, INSTALLER_ISO)
-        kept = (running.schematic if running else booted) if own_image and not described_schematic(spec) else None
+        hardware = self._hardware(spec)
+        own_image = self._was_installed_by_others(spec) or spec.image.name not in (DISK_IMAGE, INSTALLER_ISO)
+        has = running.schematic if running else hardware.schematic if hardware else booted
+        kept = has if own_image and not described_schematic(spec) else None
         return patched_schematic(spec) or kept or schematic_of(spec).id
+
+    def _was_installed_by_others(self, spec: NodeSpec) -> bool:
+        machine = self.run.machines.get(spec.name)
+        return spec.bare or bool(machine and self.is_adopted(machine))
+
+    def _hardware(self, spec: NodeSpec) -> Hardware | None:
+        return self.run.part(BareMachines).get(spec.name)
 
     def _due(self, spec: NodeSpec, config: MachineConfig, running: Running | None) -> set[Effect]:
         """What `upgrade` will have to do once the node has this config."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -15,6 +16,8 @@ from ...state.secrets import Secrets
 from .talosctl import Talosctl
 
 Bundle = dict[str, Any]
+
+ADOPTED = "adopted"  # Beside the bundle in its section; see heritage.py.
 
 _REQUIRED = (
     "cluster.id",
@@ -30,6 +33,18 @@ def generate(talosctl: Talosctl, schema: str) -> Bundle:
     return dict(yaml.safe_load(talosctl.run("gen", "secrets", f"--talos-version={schema}", "--output-file=-")))
 
 
+def extract(talosctl: Talosctl, server_config: Path) -> Bundle:
+    source = f"--from-controlplane-config={server_config}"
+    bundle = dict(yaml.safe_load(talosctl.run("gen", "secrets", source, "--output-file=-")))
+    if missing := _first_missing(bundle):
+        raise KilnError(f"the control plane's config has no {missing}, which Kiln needs; add it with talosctl")
+    return bundle
+
+
+def at_hand(secrets: Secrets | None) -> Bundle | None:
+    return kept(secrets) if secrets and secrets.sections.get("talos") else None
+
+
 def brought(settings: Mapping[str, Any]) -> Bundle | None:
     """The user's own, from `talos_secrets`."""
     if not settings["talos_secrets"]:
@@ -43,7 +58,7 @@ def brought(settings: Mapping[str, Any]) -> Bundle | None:
 
 
 def kept(secrets: Secrets) -> Bundle:
-    bundle = dict(secrets.sections.get("talos") or {})
+    bundle = {key: value for key, value in (secrets.sections.get("talos") or {}).items() if key != ADOPTED}
     if _first_missing(bundle):
         raise KilnError(
             f"the secrets of cluster {secrets.cluster} hold no whole Talos bundle; restore secrets.yml from Ansible "

@@ -10,9 +10,10 @@ from ...inventory.problems import Problems
 from ...inventory.specs import Inventory, NodeSpec, Role
 from . import bundle
 from .blueprint import described_schematic, image_schematic, patched_schematic
+from .disks import INSTALL_DISK
 from .factory import DISK_IMAGE, GUEST_AGENT, INSTALLER_ISO
 from .node import etcd_name
-from .patches import BadConfig, documents_in
+from .patches import BadConfig, Patches, documents_in
 from .schematic import EXTENSIONS, KERNEL_ARGS, SCHEMATIC
 from .versions import KUBERNETES, OLDEST_TALOS, TALOS, check_pair, minor
 
@@ -25,10 +26,12 @@ _BELOW_X86_64_V2 = """486 athlon conroe core2duo coreduo kvm32 kvm64 n270 optero
 def check_inventory(inventory: Inventory, problems: Problems) -> None:
     _check_cluster(inventory, problems)
     for node in inventory.members:
-        _check_hardware(node, problems)
-        _check_boot(node, problems)
+        if not node.bare:
+            _check_hardware(node, problems)
+            _check_boot(node, problems)
         if _check_patches(node, problems):
             _check_schematic(node, problems)
+            _check_install_disk(node, inventory, problems)
 
 
 def _check_cluster(inventory: Inventory, problems: Problems) -> None:
@@ -47,7 +50,7 @@ def _check_cluster(inventory: Inventory, problems: Problems) -> None:
         problems.add(cluster.name, "talos_secrets", str(error))
     servers = [node for node in inventory.members if node.role is Role.CONTROL_PLANE]
     _check_etcd_names(servers, problems)
-    if servers and not (cluster.vip or cluster.endpoint or any(server.address for server in servers)):
+    if servers and not (cluster.vip or cluster.endpoint or any(server.address or server.bare for server in servers)):
         problems.add(
             servers[0].name,
             "vm_ip",
@@ -87,6 +90,24 @@ def _check_boot(node: NodeSpec, problems: Problems) -> None:
         problems.add(node.name, "vm_image", f"{node.image.name} is not Talos; {advice}")
 
 
+def _check_install_disk(node: NodeSpec, inventory: Inventory, problems: Problems) -> None:
+    given = node.settings[INSTALL_DISK]
+    if not node.bare:
+        # Groups share variables, so one machine that reads this value is enough.
+        if given and all(other.settings[INSTALL_DISK] != given for other in inventory.members if other.bare):
+            problems.warn(
+                node.name, INSTALL_DISK, "has no effect on a VM, which gets Talos on its root disk; remove it"
+            )
+        return
+    if not given:
+        advice = "name the disk to erase, such as /dev/nvme0n1; `talosctl get disks --insecure` lists them"
+        problems.add(node.name, INSTALL_DISK, f"is needed with vm_hypervisor: none; {advice}")
+    patches, choices = Patches.of(node), ("machine.install.disk", "machine.install.diskSelector")
+    if patches.sets(*choices) or patches.deletes(choices[0]):
+        advice = f"only {INSTALL_DISK} does that here; give that patch to the VMs alone"
+        problems.add(node.name, "talos_patches", f"a patch chooses the disk to install to, and {advice}")
+
+
 def _check_patches(node: NodeSpec, problems: Problems) -> bool:
     """Whether they can all be read."""
     readable = True
@@ -115,6 +136,6 @@ def _check_schematic(node: NodeSpec, problems: Problems) -> None:
     elif (own := image_schematic(node)) not in (None, described.id):
         fate = f"takes the place of vm_image's schematic {str(own)[:8]} at each install and upgrade"
         problems.warn(node.name, variable, f"{fate}; give that schematic's data as {SCHEMATIC} to keep it")
-    if GUEST_AGENT in described.extensions and not node.guest_agent:
+    if GUEST_AGENT in described.extensions and not (node.guest_agent or node.bare):
         advice = "remove the extension or the variable"
         problems.warn(node.name, "vm_guest_agent", f"is ignored, as {GUEST_AGENT} cannot start without it; {advice}")

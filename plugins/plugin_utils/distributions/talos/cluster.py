@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ....module_utils.changes import Change
 from ....module_utils.errors import KilnError
@@ -15,13 +12,13 @@ from ...inventory.specs import Role
 from ...kubernetes.api import Api
 from ...model.machine import Machine
 from ...model.run import Run
-from ...nodes.ssh import forward
 from ...nodes.waiting import NotYet, wait_for
 from ...output import say
+from .access import Access
 from .blueprint import Blueprint, as_built
 from .bundle import kubernetes_authority
 from .node import InMaintenance, NodeApi, Running
-from .talosconfig import new_context, talosconfig
+from .talosconfig import new_context
 
 T = TypeVar("T")
 
@@ -30,44 +27,27 @@ _POLL_INTERVAL = 2.0
 
 @dataclass
 class Progress:
-    talosconfig: Path | None = None
+    context: dict[str, Any] = field(default_factory=dict, repr=False)  # Of its talosconfig.
     inspected: dict[str, Running] = field(default_factory=dict)  # What the nodes that answered were running.
     halted: bool = False
 
 
-class Cluster(ExitStack):
-    """Closing it ends its tunnels."""
-
+class Cluster(Access):
     def __init__(self, run: Run) -> None:
-        super().__init__()
         self.run = run
         self.blueprint = Blueprint(run)
         self.generator = self.blueprint.generator
         self.authority = kubernetes_authority(self.blueprint.bundle)
         self.timeout: int = run.cluster.settings["cluster_ready_timeout"]
-        self._proxies: dict[tuple[str, ...], str] = {}
-        self._lock = threading.Lock()
         progress = run.part(Progress)
         self.inspected = progress.inspected
         # The run has a certificate of its own, so it works whatever became of the state folder's.
-        if progress.talosconfig is None:
-            progress.talosconfig = self.generator.file(
-                talosconfig(run.cluster.name, new_context(self.blueprint.bundle))
-            )
-        self._talosconfig = progress.talosconfig
+        progress.context = progress.context or new_context(self.blueprint.bundle)
+        super().__init__(run, self.blueprint.talosctl, progress.context)
 
     @property
     def awaited(self) -> list[Machine]:
         return [machine for machine in self.run.members if machine.awaited and not machine.error]
-
-    def node(self, machine: Machine) -> NodeApi:
-        if not machine.running:
-            raise KilnError("its VM is not running")
-        if machine.address is None:
-            raise KilnError("its address is not known")
-        return NodeApi(
-            self.blueprint.talosctl, self._talosconfig, machine.address, machine.jump, self._proxy(machine.jump)
-        )
 
     def kubernetes(self) -> Api:
         return Api(self.run, self.authority.issue())
@@ -76,7 +56,7 @@ class Cluster(ExitStack):
         servers = [
             server for server in self.run.control_plane if server.spec and server.hypervisor and not server.leaving
         ]
-        return all(self.blueprint.config(as_built(server)).has_cni for server in servers[:1])
+        return all(self.blueprint.current(server).has_cni for server in servers[:1])
 
     def wait(self, stage: str, probe: Callable[[], T], timeout: float | None = None) -> T:
         """Call `probe` until it raises nothing. A node that is booting fails in many ways, all of which pass."""
@@ -150,14 +130,6 @@ class Cluster(ExitStack):
         """Do no more in this run. Unlike raising, this leaves the summary to show each failed node's console."""
         self.run.failures.append(reason)
         self.run.part(Progress).halted = True
-
-    def _proxy(self, jump: tuple[str, ...]) -> str | None:
-        """SOCKS, because a node's certificate is for its own address and not for the end of a forwarded port."""
-        with self._lock:
-            if jump and jump not in self._proxies:
-                port = self.enter_context(forward(jump, lambda port: f"-D{port}"))
-                self._proxies[jump] = f"socks5://127.0.0.1:{port}"
-            return self._proxies.get(jump)
 
 
 def work_on(run: Run, work: Callable[[Cluster], Mapping[str, Sequence[Change]]]) -> Mapping[str, Sequence[Change]]:

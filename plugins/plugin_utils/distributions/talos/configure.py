@@ -11,7 +11,6 @@ from ...inventory.specs import Role
 from ...model.machine import Machine
 from ...nodes.waiting import for_each
 from ...operations.steps import service_restarts
-from .blueprint import as_built
 from .cluster import Cluster
 from .effects import Effect, effect_of
 from .installation import install, note_installed, refuse_unless_expected
@@ -51,7 +50,7 @@ def bring_up(cluster: Cluster, machine: Machine) -> list[Change]:
             return changes
         install(cluster.blueprint, machine, cluster.node(machine))
         running = cluster.wait("the installation", cluster.node(machine).inspect)
-    note_installed(cluster.run, machine)
+    note_installed(cluster.run, machine, running.active.mark)
     cluster.inspected[machine.name] = running
     return changes
 
@@ -64,7 +63,9 @@ def pending_restart(running: Running) -> list[str]:
 def _converge(cluster: Cluster, machine: Machine, unproven: list[Machine]) -> list[Change]:
     """`unproven` collects the servers that had their configs before this run, which may be what broke them."""
     run, node, running = cluster.run, cluster.node(machine), cluster.inspected[machine.name]
-    wanted = cluster.blueprint.config(as_built(machine), running)
+    if cluster.blueprint.is_adopted(machine):
+        running = cluster.blueprint.normalised(running)
+    wanted = cluster.blueprint.current(machine, running)
     changes = running.active.changes_to(wanted, Kind.LIVE, run.secrets.digest)
     unstored = running.stored.changes_to(wanted, Kind.LIVE, run.secrets.digest)
     gated = machine.role is Role.CONTROL_PLANE and run.record.founded and not run.check_mode

@@ -15,6 +15,7 @@ from ...nodes.waiting import NotYet, wait_for
 from .schematic import PLAIN, SCHEMATIC, Schematic
 
 DISK_IMAGE, INSTALLER_ISO = "talos", "talos-iso"
+NOCLOUD, METAL = "nocloud", "metal"
 GUEST_AGENT = "siderolabs/qemu-guest-agent"
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
 BUILD_POLL = 15.0
@@ -33,13 +34,14 @@ class Factory:
         stem = self._at(f"image/{schematic.id}/{version}/nocloud-{ARCHITECTURES[arch]}{_flavour(secure_boot)}")
         return ImageSpec(iso=f"{stem}.iso") if name == INSTALLER_ISO else ImageSpec(url=f"{stem}.qcow2")
 
-    def installer(self, schematic_id: str, version: str, *, secure_boot: bool) -> str:
+    def installer(self, schematic_id: str, version: str, *, secure_boot: bool, platform: str = NOCLOUD) -> str:
         repository = printable(self.url).partition("://")[2].rstrip("/")
-        return f"{repository}/nocloud-installer{_flavour(secure_boot)}/{schematic_id}:{version}"
+        return f"{repository}/{platform}-installer{_flavour(secure_boot)}/{schematic_id}:{version}"
 
-    def manifest_url(self, schematic_id: str, version: str, *, secure_boot: bool) -> str:
-        """What a node asks for first when it pulls that installer."""
-        name = self.installer(schematic_id, version, secure_boot=secure_boot).partition("/")[2].rpartition(":")[0]
+    def manifest_url(self, schematic_id: str, version: str, *, secure_boot: bool, platform: str = NOCLOUD) -> str:
+        """What a node asks for first when it pulls that installer, which is one image for every architecture."""
+        installer = self.installer(schematic_id, version, secure_boot=secure_boot, platform=platform)
+        name = installer.partition("/")[2].rpartition(":")[0]
         return urljoin(self.url, f"/v2/{name}/manifests/{version}")
 
     def unknown_extensions(self, schematic: Schematic, version: str) -> list[str]:

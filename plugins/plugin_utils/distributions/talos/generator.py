@@ -36,10 +36,12 @@ class Generator:
     cluster_name: str
     pins: Pins
 
-    def machine_config(self, role: Role, endpoint: str, own: list[Json], patches: Sequence[Document]) -> MachineConfig:
-        """A config that passes validation."""
-        own_patch = Document("the inventory's machine config", yaml.safe_dump_all(own))
-        layers = [own_patch, *filter(documents_in, patches)]  # talosctl fails on an empty patch.
+    def machine_config(
+        self, role: Role, endpoint: str, own: Sequence[list[Json]], patches: Sequence[Document]
+    ) -> MachineConfig:
+        """A config that passes validation. `own` has Kiln's patches, each as its documents."""
+        ours = [Document("the inventory's machine config", yaml.safe_dump_all(patch)) for patch in own if patch]
+        layers = [*ours, *filter(documents_in, patches)]  # talosctl fails on an empty patch.
         try:
             return self._build(role, endpoint, layers)
         except TalosctlError as error:
@@ -53,6 +55,10 @@ class Generator:
     def patched(self, config: MachineConfig, patch: Json) -> MachineConfig:
         files = self.file(config.text), "--patch", f"@{self.file(dump_yaml(patch))}"
         return MachineConfig(self.talosctl.run("machineconfig", "patch", *files))
+
+    def normalised(self, config: MachineConfig) -> MachineConfig:
+        """As talosctl would write it. A node gives its config back in the very words in which it got it."""
+        return self.patched(config, {"machine": {"type": config.settings["machine.type"]}})
 
     def file(self, text: str) -> Path:
         file = self._named_for(text)

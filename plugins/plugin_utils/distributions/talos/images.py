@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ...inventory.problems import Problems
 from ...inventory.specs import ImageSpec, NodeSpec
@@ -10,6 +10,7 @@ from ...model.machine import Machine
 from ...model.run import Run
 from .blueprint import Blueprint, installs, pins_of, schematic_of
 from .factory import DISK_IMAGE, Factory, await_build
+from .node import Running
 from .schematic import EXTENSIONS, SCHEMATIC
 
 
@@ -27,18 +28,22 @@ def order_images(blueprint: Blueprint, machines: Sequence[Machine], problems: Pr
     _register(blueprint.factory, specs, version, problems)
     if problems.errors:
         return
-    images = [factory_image(blueprint.run, m.spec, m.arch) for m in machines if m.spec and m.spec.image.name]
+    images = [
+        factory_image(blueprint.run, m.spec, m.arch)
+        for m in machines
+        if m.spec and m.spec.image.name and not m.spec.bare
+    ]
     for url in {image.url or image.iso or "" for image in images}:
         await_build(url)
-    _await_installers(blueprint.factory, list(filter(installs, specs)), version)
+    _await_installers(blueprint, list(filter(installs, specs)), version, {})
 
 
-def order_installers(blueprint: Blueprint, specs: Sequence[NodeSpec]) -> None:
-    """For an upgrade."""
+def order_installers(blueprint: Blueprint, specs: Sequence[NodeSpec], nodes: Mapping[str, Running]) -> None:
+    """For an upgrade. `nodes` has what some of them run."""
     problems = Problems()
     _register(blueprint.factory, specs, blueprint.wanted.talos, problems)
     problems.raise_any()
-    _await_installers(blueprint.factory, specs, blueprint.wanted.talos)
+    _await_installers(blueprint, specs, blueprint.wanted.talos, nodes)
 
 
 def _register(factory: Factory, specs: Sequence[NodeSpec], version: str, problems: Problems) -> None:
@@ -56,6 +61,13 @@ def _register(factory: Factory, specs: Sequence[NodeSpec], version: str, problem
             factory.register(schematic)
 
 
-def _await_installers(factory: Factory, specs: Sequence[NodeSpec], version: str) -> None:
-    for url in {factory.manifest_url(schematic_of(spec).id, version, secure_boot=spec.secure_boot) for spec in specs}:
-        await_build(url)
+def _await_installers(
+    blueprint: Blueprint, specs: Sequence[NodeSpec], version: str, nodes: Mapping[str, Running]
+) -> None:
+    def url(spec: NodeSpec) -> str:
+        running = nodes.get(spec.name)
+        schematic, platform = blueprint.schematic_id(spec, running), blueprint.platform(spec, running)
+        return blueprint.factory.manifest_url(schematic, version, secure_boot=spec.secure_boot, platform=platform)
+
+    for each in set(map(url, specs)):
+        await_build(each)

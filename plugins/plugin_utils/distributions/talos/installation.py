@@ -11,9 +11,12 @@ from ....module_utils.sizes import format_size
 from ...inventory.specs import NodeSpec
 from ...model.machine import Machine
 from ...model.run import Run
+from .bare_memory import BareMemory
 from .blueprint import Blueprint, as_built, installs
+from .disks import Disk
+from .hardware import BareMachines, FirstMarks, Hardware
 from .network import Json
-from .node import Disk, NodeApi
+from .node import NodeApi
 from .patch import device_prefix
 from .patches import Patches
 
@@ -25,29 +28,40 @@ _RECORD = threading.Lock()
 
 def expect_installs(run: Run, machines: Sequence[Machine]) -> None:
     """Record which of these, about to get new root disks, will ask for their configs."""
-    new = {_next_disk(run, machine) for machine in machines if machine.spec and installs(machine.spec)}
+    new = {_next_disk(run, machine) for machine in machines if _boots_an_iso(machine)}
     if new:
         _remember(run, _blank_disks(run) | new)
 
 
-def note_installed(run: Run, machine: Machine) -> None:
+def note_installed(run: Run, machine: Machine, mark: str) -> None:
+    if machine.spec and machine.spec.bare:
+        BareMemory(run, machine.name).note_installed(mark)
     with _RECORD:
         if own := _blank_disks_of(run, machine):
             _remember(run, _blank_disks(run) - own)
 
 
 def refuse_unless_expected(run: Run, machine: Machine) -> None:
-    own = _blank_disks_of(run, machine)
-    if not (own if machine.fresh else _current_disk(machine) in own):
+    if machine.spec and machine.spec.bare:
+        expected = not BareMemory(run, machine.name).was_installed
+        remedy = "run site.yml with vm_state: absent for it, and then again without"
+    else:
+        own = _blank_disks_of(run, machine)
+        expected = bool(own) if machine.fresh else _current_disk(machine) in own
+        remedy = f"rebuild it: ansible-playbook kiln.cluster.replace --limit {machine.name}"
+    if not expected:
         raise KilnError(
             f"{machine.address} answers in maintenance mode, but this node has had its config, so Kiln did not send "
-            "the cluster's keys there. Find out whether another machine has the address. If the node was reset, "
-            f"rebuild it: ansible-playbook kiln.cluster.replace --limit {machine.name}"
+            "the cluster's keys there. Find out whether another machine has the address. "
+            f"If the node was reset, {remedy}"
         )
 
 
 def install(blueprint: Blueprint, machine: Machine, node: NodeApi) -> None:
     spec = as_built(machine)
+    if spec.bare:
+        _install_bare(blueprint, spec, node)
+        return
     if spec.nics[0].mac not in node.macs_in_maintenance():
         raise KilnError(
             f"the Talos at {machine.address} is another machine, without the MAC {spec.nics[0].mac}; "
@@ -56,6 +70,14 @@ def install(blueprint: Blueprint, machine: Machine, node: NodeApi) -> None:
     disk = select_root_disk(spec, node.disks_in_maintenance())
     config = blueprint.config(spec, disk=disk, booted=node.schematic_in_maintenance() if spec.image.iso else None)
     node.install(blueprint.generator.file(config.text))
+
+
+def _install_bare(blueprint: Blueprint, spec: NodeSpec, node: NodeApi) -> None:
+    seen, now = blueprint.run.part(BareMachines), Hardware.of(node, None)
+    if spec.name not in blueprint.run.part(FirstMarks) or seen[spec.name].identity != now.identity:
+        raise KilnError(f"the Talos at {node.address} is not the machine that this run began with; run again")
+    seen[spec.name] = now  # A reboot may have renamed its disks.
+    node.install(blueprint.generator.file(blueprint.config(spec).text))
 
 
 def select_root_disk(spec: NodeSpec, disks: Sequence[Disk]) -> Json | None:
@@ -91,6 +113,10 @@ def has_lookalike_disk(spec: NodeSpec) -> bool:
     return any(disk.size == spec.root_disk.size for disk in alike)
 
 
+def _boots_an_iso(machine: Machine) -> bool:
+    return bool(machine.spec and installs(machine.spec) and not machine.spec.bare)
+
+
 def _blank_disks(run: Run) -> set[str]:
     if BLANK_DISKS in run.record.facts:
         return set(run.record.facts[BLANK_DISKS].split())
@@ -98,7 +124,7 @@ def _blank_disks(run: Run) -> set[str]:
     return {
         _current_disk(machine)
         for machine in run.members
-        if machine.found and machine.spec and installs(machine.spec)
+        if machine.found and _boots_an_iso(machine) and not (machine.built and machine.built.adopted)
         if not any(change.field == "image" for change in machine.pending(Kind.REBUILD))
     }
 

@@ -22,6 +22,8 @@ _SHOWN = re.compile(
     r"|(machine|cluster)\.\w+\.(image|certSANs)"
     r"|(Hostname|Resolver|Link|LinkAlias|VLAN|Layer2VIP|TimeSync)Config\b.*"
 )
+MARK = "kiln.cluster/mark"  # The node annotation in which a machine that is no VM keeps its mark.
+_MARK = f"machine.nodeAnnotations.{MARK}"
 _REMINDERS = {f"machine.nodeAnnotations.{reminder(effect)}": effect for effect in AT_UPGRADE}
 
 
@@ -33,7 +35,11 @@ class MachineConfig:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """Every value by its dotted path, which in a document other than the main one starts with its kind and name."""
-        return {path: value for path, value in self._values.items() if path not in _REMINDERS}
+        return {path: value for path, value in self._values.items() if path not in (*_REMINDERS, _MARK)}
+
+    @property
+    def mark(self) -> str:
+        return str(self._values.get(_MARK, ""))
 
     @property
     def due(self) -> set[Effect]:
@@ -48,7 +54,7 @@ class MachineConfig:
     def _values(self) -> dict[str, Any]:
         settings = {path: value for document in self.documents for path, value in leaves(document)}
         # What talosctl writes of its own accord for these differs between its versions, and means nothing.
-        return {path: value for path, value in settings.items() if (path, value) not in _NO_OPS}
+        return {path: value for path, value in settings.items() if (path, value) not in NO_OPS}
 
     @property
     def installer(self) -> str:
@@ -89,10 +95,12 @@ class MachineConfig:
         ]
 
 
-_NO_OPS: tuple[tuple[str, object], ...] = (
+NO_OPS: tuple[tuple[str, object], ...] = (
     ("debug", False),
     ("persist", True),
     ("machine.network", {}),
     ("machine.certSANs", []),
     ("machine.nodeAnnotations", {}),
+    ("machine.registries", {}),
+    ("cluster.allowSchedulingOnControlPlanes", False),
 )

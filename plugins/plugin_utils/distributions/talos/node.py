@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ....module_utils.errors import KilnError
-from ....module_utils.sizes import format_size
 from ...nodes.ssh import tunnel
+from .disks import Disk
 from .machine_config import MachineConfig
 from .schematic import PLAIN
 from .talosctl import Talosctl, TalosctlError
@@ -38,6 +38,10 @@ class InMaintenance(KilnError):
     """The node has no config yet."""
 
 
+class Stranger(KilnError):
+    """The node does not take this client's certificate, or shows one from another CA."""
+
+
 class NeedsReboot(KilnError):
     """The config cannot take effect on the running node."""
 
@@ -51,6 +55,7 @@ class Running:
     active: MachineConfig
     stored: MachineConfig  # What it will boot with.
     secure_boot: bool = False
+    platform: str = "nocloud"
 
     @property
     def kubernetes(self) -> str:
@@ -69,23 +74,6 @@ class Service:
 
     def __str__(self) -> str:
         return f"{self.state}: {self.last_event}"
-
-
-@dataclass(frozen=True)
-class Disk:
-    path: str
-    size: int
-    bus_path: str
-    links: tuple[str, ...]
-    selectable: bool  # No selector matches a disk whose transport Talos does not know.
-
-    @classmethod
-    def of(cls, spec: Mapping[str, Any]) -> Disk:
-        links = tuple(spec.get("symlinks", ()))
-        return cls(spec["dev_path"], spec["size"], spec.get("bus_path", ""), links, bool(spec.get("transport")))
-
-    def __str__(self) -> str:
-        return f"{self.path} ({format_size(self.size)})"
 
 
 @dataclass(frozen=True)
@@ -113,9 +101,9 @@ class NodeApi:
     jump: tuple[str, ...] = ()
     proxy: str | None = None  # A SOCKS proxy through `jump`.
 
-    def version(self) -> str:
+    def version(self) -> Mapping[str, Any]:
         try:
-            return str(_objects(self._call("version", "--json"))[0]["version"]["tag"])
+            return dict(_objects(self._call("version", "--json"))[0])
         except TalosctlError as error:
             if "x509" not in str(error) and "tls:" not in str(error):
                 raise
@@ -123,7 +111,7 @@ class NodeApi:
         try:
             self.macs_in_maintenance()
         except TalosctlError:
-            raise KilnError(
+            raise Stranger(
                 f"{self.address} does not answer as a node of this cluster ({refusal}); "
                 "check that no other machine has the address, and the clocks"
             ) from None
@@ -131,22 +119,28 @@ class NodeApi:
 
     def inspect(self) -> Running:
         version = self.version()
-        configs = {item["metadata"]["id"]: MachineConfig(item["spec"]) for item in self._get("machineconfig")}
+        items = _objects(self._call("get", "machineconfig", "--output=json"))
+        configs = {item["metadata"]["id"]: MachineConfig(item["spec"]) for item in items}
         if "v1alpha1" not in configs:
             raise KilnError("it has not loaded its config")
-        schematic = _schematic(self._get("extensions"))
-        secure_boot = any(item["spec"]["secureBoot"] for item in self._get("securitystate"))
-        active = configs["v1alpha1"]
-        return Running(version, schematic, active, configs.get("persistent", active), secure_boot)
+        schematic = schematic_in(self.specs("extensions"))
+        secure_boot = any(state["secureBoot"] for state in self.specs("securitystate"))
+        active, talos, platform = configs["v1alpha1"], version["version"]["tag"], version["platform"]["name"]
+        return Running(talos, schematic, active, configs.get("persistent", active), secure_boot, platform)
+
+    def specs(self, resource: str, *, in_maintenance: bool = False) -> list[Any]:
+        """Each resource's spec. A link's name is its id, so a map gets that as `id`."""
+        call = self._call_in_maintenance if in_maintenance else self._call
+        items = _objects(call("get", resource, "--output=json"))
+        return [{"id": item.get("metadata", {}).get("id"), **item["spec"]} for item in items]
 
     def static_pods(self) -> list[Any]:
         """The pods as Talos wants them now, which its kubelet may not have started yet."""
-        return [item["spec"] for item in self._get("staticpods")]
+        return self.specs("staticpods")
 
     def discovered_servers(self) -> list[Affiliate]:
         """Unlike `members`, this lists both of two machines that have one name."""
-        specs = [item["spec"] for item in self._get("affiliates")]
-        servers = [spec for spec in specs if spec["machineType"] == "controlplane"]
+        servers = [spec for spec in self.specs("affiliates") if spec["machineType"] == "controlplane"]
         return [Affiliate(server["hostname"], tuple(server["addresses"] or ())) for server in servers]
 
     def reaches(self, address: str) -> bool:
@@ -158,16 +152,15 @@ class NodeApi:
         return True
 
     def macs_in_maintenance(self) -> set[str]:
-        links = _objects(self._call_in_maintenance("get", "links", "--output=json"))
-        return {link["spec"].get("hardwareAddr", "") for link in links}
+        return {link.get("hardwareAddr", "") for link in self.specs("links", in_maintenance=True)}
 
     def schematic_in_maintenance(self) -> str:
         """That of the ISO which it has booted."""
-        return _schematic(_objects(self._call_in_maintenance("get", "extensions", "--output=json")))
+        return schematic_in(self.specs("extensions", in_maintenance=True))
 
     def disks_in_maintenance(self) -> list[Disk]:
         """Those on which the installer could write."""
-        specs = [item["spec"] for item in _objects(self._call_in_maintenance("get", "disks", "--output=json"))]
+        specs = self.specs("disks", in_maintenance=True)
         return [Disk.of(spec) for spec in specs if not (spec["readonly"] or spec["cdrom"])]
 
     def install(self, config: Path) -> None:
@@ -215,7 +208,12 @@ class NodeApi:
 
     def wipe_ephemeral(self) -> None:
         """Drop etcd's data, with all else in /var, and reboot with the config kept."""
-        self._call("reset", "--graceful=false", "--reboot", "--system-labels-to-wipe=EPHEMERAL", "--wait=false")
+        self.reset("EPHEMERAL")
+
+    def reset(self, *partitions: str) -> None:
+        """Wipe these partitions of the system disk, and nothing else, and reboot."""
+        labels = f"--system-labels-to-wipe={','.join(partitions)}"
+        self._call("reset", "--graceful=false", "--reboot", "--wipe-mode=system-disk", labels, "--wait=false")
 
     def restart_kubelet(self) -> None:
         self._call("service", "kubelet", "restart", timeout=120)
@@ -264,9 +262,6 @@ class NodeApi:
     def _host(self) -> str:
         return f"[{self.address}]" if ":" in self.address else self.address
 
-    def _get(self, resource: str) -> list[Any]:
-        return _objects(self._call("get", resource, "--output=json"))
-
     def _call(self, *arguments: str | Path, timeout: float = _TIMEOUT, onward: str | None = None) -> str:
         target = f"--talosconfig={self.talosconfig}", f"--endpoints={self.address}", f"--nodes={onward or self.address}"
         return self.talosctl.run(*arguments, *target, timeout=timeout, proxy=self.proxy)
@@ -282,8 +277,8 @@ def etcd_name(hostname: str) -> str:
     return hostname.partition(".")[0]
 
 
-def _schematic(extensions: list[Any]) -> str:
-    versions = {item["spec"]["metadata"]["name"]: item["spec"]["metadata"].get("version") for item in extensions}
+def schematic_in(extensions: list[Any]) -> str:
+    versions = {item["metadata"]["name"]: item["metadata"].get("version") for item in extensions}
     return versions.get("schematic") or PLAIN.id
 
 

@@ -22,15 +22,18 @@ COMPONENTS = KUBELET | {
 
 # Talos would use the endpoint, and adding a VIP later would then void every pod's token.
 _TOKEN_ISSUER = "https://kubernetes.default.svc.cluster.local"
+TOKEN_ARGUMENTS = {"service-account-issuer": _TOKEN_ISSUER, "api-audiences": _TOKEN_ISSUER}
 
 
 def kiln_patch(
     cluster: ClusterSpec, spec: NodeSpec, versions: Mapping[str, str], more: Mapping[str, Any]
 ) -> list[Json]:
-    """`versions` has the Kubernetes version of each of `components(spec.role)`. `more` has settings by path."""
+    """`versions` has the Kubernetes version of each of `components(spec.role)`.
+
+    `more` has settings by path, which beat the others. A spec without NICs leaves the node's network as it is.
+    """
     subnets = node_subnets(spec.nics)
     settings: dict[str, Any] = {
-        **more,
         "machine.install.disk": f"{device_prefix(spec)}a",
         "machine.kubelet.nodeIP.validSubnets": subnets,
         "machine.kubelet.registerWithFQDN": "." in spec.hostname,
@@ -43,7 +46,7 @@ def kiln_patch(
             "machine.nodeTaints": {t["key"]: f"{t.get('value', '')}:{t['effect']}".removeprefix(":") for t in taints},
             "cluster.allowSchedulingOnControlPlanes": cluster.schedule_on_control_plane,
             "cluster.apiServer.certSANs": [*cluster.api_names, *filter(None, [cluster.vip])],
-            "cluster.apiServer.extraArgs": {"service-account-issuer": _TOKEN_ISSUER, "api-audiences": _TOKEN_ISSUER},
+            "cluster.apiServer.extraArgs": TOKEN_ARGUMENTS,
             "cluster.etcd.advertisedSubnets": subnets[:1],
         }
     else:
@@ -53,9 +56,9 @@ def kiln_patch(
             "machine.kubelet.extraConfig.registerWithTaints": taints,
         }
     return [
-        nested(settings),
+        nested(settings | dict(more)),
         document("HostnameConfig", hostname=spec.hostname, auto="off"),
-        *network_documents(spec.nics, cluster.vip if spec.role is Role.CONTROL_PLANE else None),
+        *network_documents(spec.nics, cluster.vip if spec.role is Role.CONTROL_PLANE and spec.nics else None),
     ]
 
 

@@ -29,7 +29,7 @@ def give_way(own: list[Json], spec: NodeSpec) -> list[Json]:
     """`own` is the result of `kiln_patch`, and is used up."""
     patches = Patches.of(spec)
     main, documents = own[0], {title(each): each for each in own[1:]}
-    _settings(main, patches)
+    give_way_in_settings(main, patches)
     older = _resolver(documents, patches, spec) | _hostname(documents, patches, spec)
     _links(documents, patches, spec)
     if older:
@@ -37,7 +37,7 @@ def give_way(own: list[Json], spec: NodeSpec) -> list[Json]:
     return [main, *documents.values()]
 
 
-def _settings(main: Json, patches: Patches) -> None:
+def give_way_in_settings(main: Json, patches: Patches) -> None:
     def drop(path: str, condition: object) -> None:
         parent, key = _parent(main, path)
         if condition and not patches.deletes(path):

@@ -14,8 +14,10 @@ from ...model.machine import Machine
 from ...model.run import Run
 from ...nodes.waiting import for_each
 from . import bundle
+from .bare_memory import BareMemory
 from .blueprint import FOUNDER, Blueprint, as_built, described_schematic, founder_of, installs, schematic_of
 from .factory import DISK_IMAGE, GUEST_AGENT, INSTALLER_ISO
+from .footing import Footing
 from .images import factory_image, order_images
 from .installation import expect_installs, has_lookalike_disk
 from .machine_config import MachineConfig
@@ -53,6 +55,9 @@ def prepare(run: Run, problems: Problems) -> None:
     new = [m for m in machines if m.selected and m.found is None]
     if run.operation == "replace":
         new = [machine for machine in machines if machine.name in run.selection]
+    for machine in run.members:
+        if machine.spec and machine.spec.bare and machine.leaving and not machine.found:
+            BareMemory(run, machine.name).forget()
     for machine in new:
         _check_new(blueprint, machine, problems)
     expect_installs(run, new)
@@ -66,7 +71,8 @@ def shape(run: Run, machine: Machine, spec: NodeSpec) -> NodeSpec:
     # The extension waits for the agent's port, and a hypervisor that has the port waits for the extension.
     schematic = schematic_of(spec)
     is_unseen = spec.image.iso and not described_schematic(spec)  # The node installs whatever that ISO holds.
-    if schematic.text and not is_unseen:  # Of that, and of a mere id, only vm_guest_agent can tell.
+    is_adopted = machine.built and machine.built.adopted and run.operation != "replace"
+    if schematic.text and not (is_unseen or is_adopted):  # Of that, and of a mere id, only vm_guest_agent can tell.
         spec = replace(spec, guest_agent=GUEST_AGENT in schematic.extensions)
     if spec.secure_boot:  # No vendor's key signs Talos, which enrols its own where the firmware has none.
         spec = replace(spec, vendor_keys=False)
@@ -89,29 +95,38 @@ def render(run: Run, spec: NodeSpec, problems: Problems) -> dict[str, str]:
     files = {
         "talos-config.yaml": config and config.text,
         "talos-schematic.yaml": schematic.text,
-        "network-config": installs(spec) and dump_yaml(seed_network(spec.nics)),
+        "network-config": installs(spec) and not spec.bare and dump_yaml(seed_network(spec.nics)),
     }
     return {name: text for name, text in files.items() if isinstance(text, str)}
 
 
-def validated(blueprint: Blueprint, spec: NodeSpec, problems: Problems) -> MachineConfig | None:
+def validated(
+    blueprint: Blueprint, spec: NodeSpec, problems: Problems, footing: Footing | None = None
+) -> MachineConfig | None:
     try:
-        config = blueprint.config(spec)
+        config = blueprint.config(spec, footing=footing)
     except BadConfig as error:
         problems.add(spec.name, error.source, error.reason)
         return None
-    review(spec, config, blueprint.bundle, problems)
+    review(spec, config, blueprint.bundle, problems, has_footing=footing is not None)
     return config
 
 
 def _validate(blueprint: Blueprint, machine: Machine, problems: Problems) -> None:
     rebuilt = blueprint.run.operation == "replace" and machine.name in blueprint.run.selection
-    validated(blueprint, machine.spec if machine.spec and rebuilt else as_built(machine), problems)
+    if machine.spec and rebuilt:
+        old = blueprint.heritage.footings.get(machine.vm_name) if blueprint.is_adopted(machine) else None
+        if old and old.losses:
+            fate = f"the rebuilt node will lack {', '.join(old.losses)}, which it was adopted with"
+            problems.warn(machine.name, "talos_patches", f"{fate}; say them in its variables or patches")
+        validated(blueprint, machine.spec, problems)
+    else:
+        validated(blueprint, as_built(machine), problems, blueprint.footing(machine))
 
 
 def _check_new(blueprint: Blueprint, machine: Machine, problems: Problems) -> None:
     spec = machine.spec
-    if spec is None:
+    if spec is None or spec.bare:
         return
     if spec.secure_boot and spec.image.name == DISK_IMAGE and minor(blueprint.pins.talos) < OLDEST_ENROLLING_DISK:
         problems.add(

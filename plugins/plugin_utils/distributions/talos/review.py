@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...inventory.problems import Problems
 from ...inventory.specs import NodeSpec, Role, nic_variable
@@ -19,12 +20,17 @@ from .patches import Patches, maps, title
 _VARIABLE = "talos_patches"
 
 
-def review(spec: NodeSpec, config: MachineConfig, bundle: Bundle, problems: Problems) -> None:
+def review(
+    spec: NodeSpec, config: MachineConfig, bundle: Bundle, problems: Problems, *, has_footing: bool = False
+) -> None:
     patches = Patches.of(spec)
+    if has_footing or spec.bare:  # Kiln says nothing of its links.
+        spec = replace(spec, nics=())
     for message in (*_identity(spec, config, bundle), *_firewall(spec, config)):
         problems.add(spec.name, _VARIABLE, message)
     warnings = (f"Talos warns: {warning}" for warning in config.warnings)
-    for message in (*warnings, *_without_effect(spec, config, patches), *_stacked(spec, config, patches)):
+    unfit = () if has_footing else _unfit_for_a_new_node(spec, config, patches)
+    for message in (*warnings, *unfit, *_without_effect(spec, config, patches), *_stacked(spec, config, patches)):
         problems.warn(spec.name, _VARIABLE, message)
 
 
@@ -58,7 +64,7 @@ def _firewall(spec: NodeSpec, config: MachineConfig) -> Iterator[str]:
             yield f"the firewall would lock Kiln out; add a NetworkRuleConfig that lets the controller reach TCP {port}"
 
 
-def _without_effect(spec: NodeSpec, config: MachineConfig, patches: Patches) -> Iterator[str]:
+def _unfit_for_a_new_node(spec: NodeSpec, config: MachineConfig, patches: Patches) -> Iterator[str]:
     settings = config.settings
     if settings.get("machine.install.extraKernelArgs") and not reads_kernel_args(spec, config):
         yield "machine.install.extraKernelArgs does nothing beside the UKI's command line; use talos_kernel_args"
@@ -67,10 +73,13 @@ def _without_effect(spec: NodeSpec, config: MachineConfig, patches: Patches) -> 
         yield "a disk image stays on the root disk, whichever machine.install chooses; remove the choice"
     if not (settings.get("machine.network.hostname") or settings.get("HostnameConfig.hostname")):
         yield f"the config has lost its hostname, and Kiln looks for {spec.hostname}; keep the HostnameConfig"
+
+
+def _without_effect(spec: NodeSpec, config: MachineConfig, patches: Patches) -> Iterator[str]:
     if spec.role is Role.WORKER:
         if patches.sets("machine.nodeTaints"):
             yield "Kubernetes lets no worker change its own taints; use node_taints in place of machine.nodeTaints"
-        for path in settings:
+        for path in config.settings:
             if (label := path.removeprefix("machine.nodeLabels.")) != path and not may_set_label(label):
                 yield f"Kubernetes lets no worker give itself the label {label}; put it in node_labels"
     for nic in spec.nics:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from ...kubernetes.volumes import refuse_to_lose
 from ...model.machine import Machine
 from ...nodes.waiting import NotYet, for_each
 from ...operations.steps import NodeState, Steps
+from .bare_memory import INSTALLED
 from .blueprint import DISCOVERY_ID, as_built
 from .cluster import Cluster
 from .configure import bring_up, pending_restart
@@ -26,7 +26,9 @@ from .images import order_installers
 from .installation import BLANK_DISKS
 from .node import EtcdMember, NodeApi, Running, etcd_name
 from .patch import nested
+from .patches import Patches
 from .readiness import PROXY, adopt_versions, state_of
+from .snapshots import facts_for
 from .static_pods import await_control_plane
 from .talosctl import TalosctlError
 from .twins import refuse_foreign_servers
@@ -71,7 +73,7 @@ class TalosSteps(Steps):
         if errors:
             raise KilnError(describe_errors(errors, "\n"))
         if verb == "upgrade" and not self.run.check_mode:
-            order_installers(blueprint, [as_built(machine) for machine in machines])
+            order_installers(blueprint, [as_built(machine) for machine in machines], self._inspect(machines)[0])
 
     def restart(self, machine: Machine) -> None:
         self.cluster.through_reboot(machine, NodeApi.reboot)
@@ -93,7 +95,7 @@ class TalosSteps(Steps):
         blueprint, spec, node = self.cluster.blueprint, as_built(machine), self.cluster.node(machine)
         running = self.cluster.wait("the Talos API", node.inspect)
         target = self.wanted.talos, blueprint.schematic_id(spec, running)
-        installer = blueprint.config(spec, replace(running, talos=self.wanted.talos)).installer
+        installer = Patches.of(spec).last("machine.install.image") or blueprint.installer(spec, running, target[0])
         # The installer reads the active config, and the reboot then brings in any staged one.
         installed = None if pending_restart(running) else Effect.INSTALL
         if (running.talos, running.schematic) != target or Effect.INSTALL in running.active.due:
@@ -169,6 +171,9 @@ class TalosSteps(Steps):
     def snapshot(self, server: Machine, into: Path) -> None:
         self.cluster.node(server).snapshot(into, self.timeout)
 
+    def facts_for(self, snapshot: Path) -> dict[str, str]:
+        return facts_for(self.run, snapshot)
+
     def check_backup(self, facts: Mapping[str, str]) -> None:
         if not {TALOS, KUBERNETES, SCHEMA} <= facts.keys():
             raise KilnError("the backup is not of a Talos cluster; name another as cluster_backup")
@@ -183,7 +188,8 @@ class TalosSteps(Steps):
 
         # These describe the VMs that are here now, and not those of the backup's day.
         marked = self.run.records.copies[servers[0].vm_name].facts
-        self.run.remember(facts={name: marked.get(name) for name in (BLANK_DISKS, DISCOVERY_ID)})
+        self.run.remember(facts={name: marked.get(name) for name in (BLANK_DISKS, INSTALLED, DISCOVERY_ID)})
+        self.run.remember(facts={SCHEMA: marked.get(SCHEMA, self.run.record.facts[SCHEMA])})
         on_all("the Talos API", self._reach)
         refuse_foreign_servers(self.cluster, servers)
         self._spare_volumes(servers)

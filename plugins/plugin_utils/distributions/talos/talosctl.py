@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ from ....module_utils.errors import KilnError
 from ....module_utils.images.fetch import download
 from ...state.cache import release_folder
 from .factory import ARCHITECTURES
-from .versions import VERSION, minor
+from .versions import DEFAULT_TALOS, TALOS, VERSION, minor
 
 # A fleet is awaited all at once, but each call is a large process.
 _CALLS = threading.BoundedSemaphore(32)
@@ -52,11 +52,19 @@ class Talosctl:
             if minor(own.version) < minor(version):
                 raise KilnError(f"talos_binary: talosctl {own.version} is older than Talos {version}; get a newer one")
             return own
+        fitting = (found for found in cls._installed() if minor(found.version) == minor(version))
+        return next(fitting, None) or cls(_download(settings["talos_release_url"], version), version)
+
+    @classmethod
+    def for_asking(cls, settings: Mapping[str, Any]) -> Talosctl:
+        """One that can ask a node of any version what it runs."""
+        installed = None if settings["talos_binary"] else next(cls._installed(), None)
+        return installed or cls.find(settings, settings[TALOS] or DEFAULT_TALOS)
+
+    @classmethod
+    def _installed(cls) -> Iterator[Talosctl]:
         beside_python = str(Path(sys.executable).with_name("talosctl"))
-        for path in filter(None, (shutil.which("talosctl"), beside_python)):
-            if (found := cls._at(path)) and minor(found.version) == minor(version):
-                return found
-        return cls(_download(settings["talos_release_url"], version), version)
+        return filter(None, map(cls._at, filter(None, (shutil.which("talosctl"), beside_python))))
 
     @classmethod
     def _at(cls, path: str) -> Talosctl | None:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from ...inventory import documents, values
 from ...inventory.variable import Scope, Variable
+from .disks import INSTALL_DISK, parse_install_disk
 from .schematic import EXTENSIONS, KERNEL_ARGS, SCHEMATIC, parse_kernel_args, parse_schematic
 from .versions import DEFAULT_TALOS, KUBERNETES, TALOS
+
+TALOSCONFIG = "talos_talosconfig"
 
 _url = values.matching(
     r"https?://([^\s/\[\]]+@)?([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?(/\S*)?", "a URL; start it with https://"
@@ -59,6 +62,20 @@ VARIABLES = (
         documents.documents,
         "Strategic merge patches of the machine config, as data, text or paths. They apply in order, after Kiln's own.",
         default=[],
+    ),
+    Variable(
+        INSTALL_DISK,
+        Scope.NODE,
+        parse_install_disk,
+        "The disk that is erased for Talos on a machine with `vm_hypervisor: none`: a path, or a selector with any of "
+        "`serial`, `wwid`, `uuid`, `model`, `modalias`, `busPath`, `size` and `type`. It must match exactly one disk.",
+    ),
+    Variable(
+        TALOSCONFIG,
+        Scope.CLUSTER,
+        values.path,
+        "The talosconfig whose current context `discover` and the first `adopt` use.",
+        default_doc="`$TALOSCONFIG`, else `~/.talos/config`",
     ),
     Variable(
         "talos_secrets",
