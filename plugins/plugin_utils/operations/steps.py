@@ -114,12 +114,12 @@ class Steps(ABC):
         """What a snapshot itself shows, for the backups whose record does not tell."""
         return {}
 
+    @abstractmethod
     def facts_for(self, snapshot: Path) -> dict[str, str]:
         """The record's facts for a plain etcd snapshot, from the inventory. The run has secrets, perhaps new ones.
 
         Raises KilnError unless the token or the secrets with which the snapshot was taken are at hand.
         """
-        raise NotImplementedError
 
     def check_backup(self, facts: Mapping[str, str]) -> None:  # noqa: B027
         """Refuse a backup whose record, `facts`, does not fit the inventory. No VM has been touched yet."""

@@ -93,6 +93,7 @@ def test_the_next_adopt_finishes_and_site_changes_nothing(lab):
     assert "They match the inventory" in lab.adopted("adopt", confirm="web").text
     assert lab.marked() == ADDRESSES.keys()
     assert [keys.count("[kiln]") for keys in lab.on_each(KEYS).values()] == [2, 2]
+    assert lab.adopted("site").changed == lab.adopted("adopt", confirm="web").changed == 0
 
     # A colleague has the state folder, and neither the owner's key nor their known hosts.
     result = lab.adopted(
@@ -101,7 +102,6 @@ def test_the_next_adopt_finishes_and_site_changes_nothing(lab):
 
     assert "needs a" not in result.text and lab.on_each(IDENTITY) == lab.identities
     assert lab.ssh("web-1", "whoami") == "pi"
-    assert lab.adopted("site").changed == lab.adopted("adopt", confirm="web").changed == 0
 
 
 def test_release_leaves_the_guests_as_they_were(lab):

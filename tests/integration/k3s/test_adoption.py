@@ -111,3 +111,13 @@ def test_an_external_datastore_is_kept_for_a_new_server_and_another_cluster_is_r
         assert "database-secret" not in cluster.run("site", "--diff", cluster_allow_restart=True).text
         assert cluster.ready_nodes() == {"server-1", "server-2"} and cluster.processes("server-1") == before
         assert endpoint in cluster.read("server-2", "/etc/rancher/k3s/config.yaml")
+
+
+def test_a_k3s_that_was_not_adopted_with_its_vm_is_left_alone(tmp_path):
+    with made_elsewhere(tmp_path, "server-1") as cluster:
+        cluster.install("server-1", installers.install_script("server"))
+        cluster.discover()
+        cluster.run("adopt", confirm="lab", cluster_distribution="none")
+        before = cluster.vitals()
+        assert "run release, and adopt it as a member" in cluster.run("site", fails=True).text
+        assert cluster.vitals() == before and "Kiln" not in cluster.read("server-1", f"{UNITS}/k3s.service")

@@ -116,7 +116,6 @@ _LATER = """
     cluster_status_file cluster_upgrade_batch k3s_airgap k3s_binary k3s_channel_url k3s_images k3s_kube_vip_image
     k3s_release_url k3s_selinux_rpms k3s_selinux_url k3s_token k3s_version libvirt_manage_host libvirt_vlan_tagging
     k3s_datastore node_hooks proxmox_node talos_binary talos_release_url talos_secrets vm_boot_timeout
-    node_hooks proxmox_node talos_binary talos_release_url talos_secrets vm_boot_timeout
     talos_install_disk talos_talosconfig
 """
 LATER = _LATER.split()

@@ -73,7 +73,7 @@ def _check_default_routes(run: Run, problems: Problems) -> None:
     for machine in run.members:
         spec = machine.spec
         is_new = not machine.exists or (run.operation == "replace" and machine.name in run.selection)
-        if spec is None or not is_new or not machine.selected or machine.leaving:
+        if spec is None or spec.bare or not is_new or not machine.selected or machine.leaving:
             continue
         if not any(nic.gateway or nic.gateway6 or {nic.ip, nic.ip6} & {"dhcp", "auto"} for nic in spec.nics):
             certain = needs_default_route(run.inventory, spec) and not (spec.user_data or spec.ignition)

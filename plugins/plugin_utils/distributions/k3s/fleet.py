@@ -53,6 +53,8 @@ class Fleet:
             raise KilnError(machine.error.partition("\n")[0])
         seen = Shell(self.run, machine).probe()
         seen.refuse_moved_data()
+        if machine.found and machine.built and machine.built.adopted:
+            seen.refuse_strangers_k3s()
         self.seen[machine.name] = seen
         self.errors.pop(machine.name, None)
         return seen

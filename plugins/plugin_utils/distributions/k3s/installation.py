@@ -16,10 +16,11 @@ from cryptography.x509.oid import NameOID
 from ....module_utils.errors import KilnError
 from ...inventory.specs import Role
 from ...kubernetes.credentials import Authority
+from ...nodes.scripts import TELL, parse_told
 from . import datastore, keys, layout, precedence
 from .config import RESERVED, data_dir, enabled, is_server_only, setting
 from .layout import Paths
-from .probe import TELL, parse_told, parse_version
+from .probe import parse_version
 from .units import Service
 
 Ask = Callable[[str], str]  # Runs a script on the node.

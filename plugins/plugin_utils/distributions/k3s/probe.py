@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import hashlib
 import posixpath
 import re
@@ -17,11 +16,11 @@ import yaml
 
 from ....module_utils.errors import KilnError
 from ...kubernetes.credentials import Authority, expiry, is_due
+from ...nodes.scripts import TELL, parse_told
 from . import layout
 from .config import data_dir
 from .layout import Paths
 
-TELL = """tell() { printf 'kiln %s %s\\n' "$(base64 | tr -d '\\n')" "$1"; }\n"""
 _SCRIPT = """
 printf %s "$service" | tell service
 for file in {files} {units}/"$service".service; do
@@ -123,6 +122,11 @@ class Seen:
                 "undo this, or use replace"
             )
 
+    def refuse_strangers_k3s(self) -> None:
+        """A VM that was adopted outside any cluster may have a k3s that Kiln has never read."""
+        if layout.JOIN not in self.files and (self.has_cluster_data or self.paths.certificate in self.files):
+            raise KilnError("it has a k3s that was not adopted with it; run release, and adopt it as a member")
+
     @property
     def runs_as_stored(self) -> bool:
         return self.active and layout.CONFIG not in self._changed_since_start(self.files)
@@ -154,12 +158,6 @@ def probe_script(paths: Paths) -> str:
             units=layout.UNITS,
         )
     )
-
-
-def parse_told(output: str) -> dict[str, str]:
-    """What a script gave to `TELL`, by name. A login script may print lines of its own."""
-    lines = re.findall(r"^kiln (\S*) (.+)$", output, re.MULTILINE)
-    return {name: base64.b64decode(content).decode(errors="replace") for content, name in lines}
 
 
 def parse_version(output: str) -> str:
