@@ -88,7 +88,7 @@ def _refused(advice: str) -> Update:
 def adopted(wanted: Wanted, vm: Vm) -> Vm:
     """The VM with its tag and its mark."""
     tags = properties.split_list(vm.config.get("tags"))
-    tags = tags if wanted.owner_tag in map(str.lower, tags) else [*tags, wanted.owner_tag]
+    tags = tags if wanted.owner_tag in map(str.lower, tags) else sorted([*tags, wanted.owner_tag])
     description = describe(replace(wanted, description=None), vm, _first_managed(wanted, vm))
     marked = replace(vm, config={**vm.config, "tags": ";".join(tags), "description": description})
     update = compare(replace(wanted, state="present"), marked, None, _NO_FILES)

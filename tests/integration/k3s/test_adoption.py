@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 SERVERS = ("server-1", "server-2", "server-3")
 NODES = (*SERVERS, "agent-1")
-SECRETS = ("servers-token", "agents-token", "s3-secret", "registry-secret")
+SECRETS = ("servers-token", "agents-token", "bucket-password", "registry-secret")
 MANIFEST = "apiVersion: v1\nkind: Namespace\nmetadata: {name: mine}\n"
 
 
@@ -19,7 +19,7 @@ MANIFEST = "apiVersion: v1\nkind: Namespace\nmetadata: {name: mine}\n"
 def cluster(tmp_path_factory):
     with made_elsewhere(tmp_path_factory.mktemp("adoption"), *NODES) as cluster:
         url, tokens = cluster.url("server-1"), {"token": "servers-token", "agent-token": "agents-token"}
-        arguments = ("server", "--cluster-init", "--disable", "traefik", "--etcd-s3-secret-key=s3-secret")
+        arguments = ("server", "--cluster-init", "--disable", "traefik", "--etcd-s3-secret-key=bucket-password")
         cluster.install(
             "server-1",
             installers.install_script(*arguments, K3S_TOKEN="servers-token", K3S_AGENT_TOKEN="agents-token"),
@@ -56,7 +56,7 @@ def test_nothing_restarts_and_site_has_nothing_to_do(cluster):
     agent = cluster.variables_of("agent-1")
     assert (agent["vm_hostname"], agent["node_labels"]) == ("worker", {"pool": "web"})
     assert (agent["node_taints"], agent["k3s_environment"]) == (["gpu=yes:NoSchedule"], {"NO_PROXY": ".test"})
-    assert "s3-secret" in cluster.read("server-1", "/etc/rancher/k3s/config.yaml")
+    assert "bucket-password" in cluster.read("server-1", "/etc/rancher/k3s/config.yaml")
     assert "registry-secret" in cluster.read("server-1", "/etc/rancher/k3s/registries.yaml")
     assert cluster.read("server-1", f"{SERVER}/manifests/mine.yaml") == MANIFEST.strip()
 

@@ -93,7 +93,9 @@ def test_what_no_variable_says_is_listed_and_outlasts_a_change(lab):
 
     def stored():
         xml = lab.hypervisor.virsh("dumpxml", "odd", "--security-info")
-        return re.sub(r"\s*(<alias .*/>|<description>.*</description>)", "", MARK.sub("", xml)).lower()
+        return re.sub(
+            r"\s*(<alias .*/>|<description>.*</description>|</?metadata>|<kiln-tuned.*)", "", MARK.sub("", xml)
+        ).lower()
 
     before = stored().replace("<wwn>", "<wwn>0x")
     lab.take("odd")

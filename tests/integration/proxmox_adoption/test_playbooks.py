@@ -21,7 +21,7 @@ from .conftest import PASSWORD, state
 pytestmark = pytest.mark.slow
 
 ADDRESSES = {"web": "10.8.0.11", "db": "10.8.0.12"}
-HOST_KEYS = "cat /etc/ssh/ssh_host_*.pub"
+HOST_KEYS = "sudo cat /etc/ssh/ssh_host_*.pub"
 IDENTITY = f"cat /proc/sys/kernel/random/boot_id; {HOST_KEYS}"
 
 

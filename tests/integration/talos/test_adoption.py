@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from tests.integration.libvirt.terraform import Terraform, mac_of
+from tests.integration.libvirt.terraform import Terraform, element, mac_of
 from tests.integration.talos.foreign import ForeignCluster
 from tests.integration.talos.lab import PATIENCE, installer_iso
 from tests.lab.guests import Guests
@@ -39,6 +39,11 @@ def network(name, **more):
     return {"machine": {"network": {"hostname": name.removeprefix("k8s-"), "interfaces": interfaces}}}
 
 
+def with_modern_cpu(domain):
+    """Talos does not boot on QEMU's default."""
+    domain.append(element("cpu", mode="maximum"))
+
+
 @pytest.fixture(scope="module")
 def lab(hypervisor, tmp_path_factory):
     folder = tmp_path_factory.mktemp("adoption")
@@ -52,7 +57,7 @@ def lab(hypervisor, tmp_path_factory):
         terraform = Terraform(hypervisor, idle_image())
         for name, address in ADDRESSES.items():
             site.machines[name] = {"lease": f"{address}/24", "platform": "metal", "extensions": ["iscsi-tools"]}
-            terraform.domain(name, version="0.9", by_path=True, memory=2048, disk=20 << 30)
+            terraform.domain(name, version="0.9", by_path=True, memory=2048, disk=20 << 30, xslt=with_modern_cpu)
         old = ForeignCluster(folder / "old", hypervisor, "homelab", f"https://{VIP}:6443")
         schematic = {"customization": {"systemExtensions": {"officialExtensions": ["siderolabs/iscsi-tools"]}}}
         installer = f"{factory.url.partition('//')[2]}/metal-installer/{schematic_id(schematic)}:v1.12.6"
@@ -128,7 +133,8 @@ def test_a_replaced_server_and_a_new_worker_get_the_shared_secrets_and_take_the_
 
 def test_an_upgrade_keeps_an_adopted_node_on_its_platform_and_it_can_be_removed(lab):
     schematic = lab.guests["k8s-w1"].image["schematic"]
-    lab.project.run("upgrade", "--limit", "k8s-w1", talos_version="v1.12.7")
+    lab.project.vars["talos_version"] = "v1.12.7"
+    lab.project.run("upgrade")
     image = lab.guests["k8s-w1"].image
     assert (image["version"], image["platform"], image["schematic"]) == ("v1.12.7", "metal", schematic)
     assert WIREGUARD_KEY in lab.guests["k8s-w1"].config

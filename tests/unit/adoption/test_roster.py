@@ -6,6 +6,7 @@ import pytest
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.module_utils.marks import Mark
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.k3s.bare import own_addresses
+from ansible_collections.kiln.cluster.plugins.plugin_utils.hypervisors.libvirt.observed import Observed
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 from ansible_collections.kiln.cluster.plugins.plugin_utils.model.run import Run
 from ansible_collections.kiln.cluster.plugins.plugin_utils.model.survey import OtherVm, Survey
@@ -30,7 +31,7 @@ def roster(folder, groups, variables=None, *, others=(), seen=None, errors=None)
     inventory, problems = resolved(groups, variables)
     problems.raise_any()
     run = Run(inventory, "site", frozenset(inventory.nodes), False, False, folder, known_secrets=SECRETS)
-    run.surveys, run.prepared = {"local": Survey(others=tuple(others))}, True
+    run.surveys, run.prepared = {"local": Survey(others=tuple(others), detail=Observed())}, True
     run.keep(Sightings(seen or {}, errors or {}))
     read_bare(run, SECRETS.id)
     take_roster(run, problems)

@@ -10,7 +10,7 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems im
 from ansible_collections.kiln.cluster.plugins.plugin_utils.model.run import Run
 from ansible_collections.kiln.cluster.plugins.plugin_utils.reporting.redaction import Redactor
 from ansible_collections.kiln.cluster.plugins.plugin_utils.reporting.render import render, secrets_among
-from ansible_collections.kiln.cluster.plugins.plugin_utils.reporting.render_folder import RenderFolder
+from ansible_collections.kiln.cluster.plugins.plugin_utils.reporting.render_folder import RenderFolder, refuse_within
 
 from tests.standins.kubernetes.process import program
 from tests.unit.core.support import KEY, resolved
@@ -128,10 +128,10 @@ def test_only_its_own_stale_files_go(tmp_path):
 
 
 def test_a_folder_that_ansible_would_parse_is_refused(tmp_path):
-    RenderFolder(tmp_path / ".out", "lab").refuse_within([tmp_path])
-    RenderFolder(tmp_path / "out", "lab").refuse_within([tmp_path / "hosts.yml"])
+    refuse_within([tmp_path], tmp_path / ".out", "cluster_render_dir")
+    refuse_within([tmp_path / "hosts.yml"], tmp_path / "out", "cluster_render_dir")
     with pytest.raises(KilnError, match="part of the inventory"):
-        RenderFolder(tmp_path / "out", "lab").refuse_within([tmp_path])
+        refuse_within([tmp_path], tmp_path / "out", "cluster_render_dir")
 
 
 def test_a_bad_patch_is_named(tmp_path):

@@ -7,6 +7,7 @@ neither get its mark before its config nor lose it after a reset. The config com
 from __future__ import annotations
 
 import socket
+import re
 from contextlib import suppress
 from ipaddress import ip_address
 
@@ -25,6 +26,8 @@ from .talosconfig import new_context
 from .talosctl import Talosctl, TalosctlError
 
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
+# In TLS 1.3 a node turns a client away after the handshake, so its alert may be lost as the connection closes.
+_WANTS_CERTIFICATE = re.compile("tls:|reading server preface|write: broken pipe|connection reset")
 
 
 class BareTalos(Bare):
@@ -104,7 +107,7 @@ def _expect_maintenance(node: NodeApi) -> None:
     try:
         node.macs_in_maintenance()
     except TalosctlError as error:
-        raise (Stranger(str(error)) if "tls:" in str(error) else error) from None
+        raise (Stranger(str(error)) if _WANTS_CERTIFICATE.search(str(error)) else error) from None
     raise InMaintenance
 
 
