@@ -27,7 +27,8 @@ from .workload import Workload
 
 def plan_adoption(order: Order, work: Workload) -> list[Change]:
     """Add the mark to the work, and return what a converging run would find once it is there."""
-    assert order.other and order.spec and order.provenance
+    if not (order.other and order.spec and order.provenance):
+        raise KilnError("there is no such VM to adopt")
     if order.other.refusal:
         raise KilnError(order.other.refusal)
     vm: Foreign = order.other.detail

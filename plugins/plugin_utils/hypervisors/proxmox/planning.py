@@ -93,7 +93,8 @@ class Planner:
             self._note_dropped_disks(order.name, wanted, vm)
 
     def _plan_adoption(self, order: Order) -> None:
-        assert order.other
+        if order.other is None:
+            raise KilnError("there is no such VM to adopt")
         vm: Vm = order.other.detail
         if order.other.refusal:
             raise KilnError(order.other.refusal)
