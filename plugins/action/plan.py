@@ -10,6 +10,7 @@ from ..plugin_utils.engine.opening import check_consent
 from ..plugin_utils.engine.queue import queue, read_surveys, settle
 from ..plugin_utils.inventory.problems import Problems
 from ..plugin_utils.model.run import Run
+from ..plugin_utils.operations.power import guard_stops
 from ..plugin_utils.operations.schedule import Schedule
 from ..plugin_utils.output import warn
 from ..plugin_utils.planning.identity import owner_of, refuse_if_secrets_are_lost
@@ -55,6 +56,7 @@ class ActionModule(RunAction):
         else:
             run.part(Schedule).pass_if_listed(intent, options["names"])
             plan = plan_machines(run, Intent(intent), options["names"], problems)
+            guard_stops(run, plan.orders)
         run.planned += [f"{name}: {change}" for name, changes in plan.changes.items() for change in changes]
         for warning in problems.warnings:
             warn(warning)

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 from ..module_utils.errors import KilnError
 from ..plugin_utils.engine.action import Outcome, RunAction
 from ..plugin_utils.model.run import Run
+from ..plugin_utils.nodes.access import write_access_files
 from ..plugin_utils.nodes.hooks import refuse_hooks_outside
 from ..plugin_utils.operations import replacement
 from ..plugin_utils.operations.planning import plan, report_restarts
-from ..plugin_utils.operations.rolling import close_turn, finish, open_turn
+from ..plugin_utils.operations.rolling import await_cluster, close_turn, finish, open_turn
 from ..plugin_utils.operations.schedule import Schedule
 from ..plugin_utils.reporting.summary import failures
 
@@ -29,8 +30,12 @@ class ActionModule(RunAction):
             schedule.advance("finish")
             if schedule.holds_lease:
                 finish(run, conclude=run.operation != "upgrade" or not run.limited)
-            if run.operation == "replace":
+            if run.operation == "replace" and not schedule.sequel:
                 replacement.end(run)
+            elif run.operation == "start":
+                await_cluster(run)
+            elif run.operation == "move":
+                write_access_files(run, for_user=True)
             return Outcome(changed=bool(schedule.finale))
         turn = schedule.turns[options["turn"]]
         schedule.advance(f"{options['phase']}: {turn}")
@@ -46,7 +51,7 @@ class ActionModule(RunAction):
         try:
             schedule = plan(run)
         except KilnError as error:
-            if run.operation in ("upgrade", "replace"):
+            if run.operation not in ("site", "restore"):
                 raise
             # The rest of site.yml has been done, and its summary is still worth having.
             run.failures.append(str(error))

@@ -43,9 +43,8 @@ class ActionModule(RunAction):
 
 def _survey(run: Run, hypervisor: HypervisorSpec) -> Batches:
     batches = backends()[hypervisor.kind].survey_batches(run.inventory, owner_of(run), hypervisor, _others(run))
-    may_set_up = (
-        run.may_change and run.operation not in ("destroy", "adopt", "release") and Phase.SETUP.is_in(run.stages)
-    )
+    takes_as_found = run.operation in ("destroy", "adopt", "release", "stop")
+    may_set_up = run.may_change and not takes_as_found and Phase.SETUP.is_in(run.stages)
     return {step: batch for step, batch in batches.items() if may_set_up or step.phase is not Phase.SETUP}
 
 

@@ -1,4 +1,4 @@
-"""The four kinds of change, shared by every plan."""
+"""The five kinds of change, shared by every plan."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ class Kind(str, Enum):
     LIVE = "live"
     RESTART = "needs a restart"
     REBUILD = "needs a rebuild"
+    MOVE = "needs a move"
     REFUSED = "refused"
 
 

@@ -40,6 +40,10 @@ options:
     description: Whether to verify the server's certificate.
     type: bool
     default: true
+  refresh: &refresh
+    description: Fetch it although it is staged. A former build stays for the disks that are built on it.
+    type: bool
+    default: false
   state: &state
     description: Whether it should exist.
     type: str
@@ -56,6 +60,7 @@ options:
       remote_src: *remote_src
       checksum: *checksum
       validate_certs: *validate_certs
+      refresh: *refresh
       state: *state
   proxy:
     description: The proxies to download through. The default is what the task's environment says.
@@ -119,6 +124,7 @@ IMAGE: Options = {
     "remote_src": {"type": "bool", "default": False},
     "checksum": {"type": "str"},
     "validate_certs": {"type": "bool", "default": True},
+    "refresh": {"type": "bool", "default": False},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
 }
 PROXY: Options = {

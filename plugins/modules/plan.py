@@ -17,7 +17,9 @@ options:
   intent:
     description: What to plan for.
     type: str
-    choices: [converge, restart, stage, rebuild, delete, record, adopt, release, inspect, destroy, verify_destroy]
+    choices:
+      [converge, restart, stage, rebuild, delete, record, adopt, release, stop, start, stage_move, move, inspect,
+       destroy, verify_destroy]
     default: converge
   names:
     description: The machines, by inventory name. The default is the selected ones.

@@ -53,6 +53,9 @@ options:
     description: Who fetches a URL. V(auto), unless given, tries the node first.
     type: str
     choices: [auto, node, controller]
+  refresh: &refresh
+    description: Fetch it although it is staged. If it has changed, the former file goes, unless a VM has it attached.
+    type: bool
   images:
     description: Many images, instead of the options of one.
     type: list
@@ -69,6 +72,7 @@ options:
       storage: *storage
       on_node: *on_node
       download: *download
+      refresh: *refresh
 """
 
 EXAMPLES = """

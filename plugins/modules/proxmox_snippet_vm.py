@@ -45,6 +45,13 @@ options:
     type: list
     elements: int
     default: []
+  unrelated_vmids:
+    description:
+      - VMs on offline nodes that are known to be none of these.
+      - Proxmox hides such a VM's name, so any other that has O(owner_tag) keeps new VMs from being created.
+    type: list
+    elements: int
+    default: []
   name:
     description: The VM's name. It is looked for on every node, so a VM that was migrated is changed where it is.
     type: str
@@ -301,6 +308,17 @@ options:
       - One that leaves the map goes back to the value that it displaced, else to the module's default, or is removed.
       - Disks and NICs cannot be made this way, nor the module's own replaced.
     type: dict
+  ha: &ha
+    description:
+      - Whether it is a resource of the HA manager. Adding or removing it takes C(Sys.Console) on C(/).
+      - However it came to be one, it is started, stopped and migrated through that manager.
+    type: bool
+  move: &move
+    description:
+      - Migrate the VM to O(node), and its disks to their storages. Without this, it is changed where it is.
+      - V(offline) shuts it down first. Its own local ISOs are ejected, so give O(seed) and O(iso) to get them back.
+    type: str
+    choices: [online, offline]
   mark: &mark
     description: Data of your own to keep in the ownership mark.
     type: dict
@@ -343,6 +361,8 @@ options:
       devices: *devices
       seed: *seed
       options: *options
+      ha: *ha
+      move: *move
       mark: *mark
 """
 

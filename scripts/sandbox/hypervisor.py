@@ -5,6 +5,7 @@ from __future__ import annotations
 import socket
 import subprocess
 from pathlib import Path
+from uuid import uuid4
 
 from .commands import SandboxError, Word, wait_for
 from .namespace import Namespace
@@ -20,6 +21,7 @@ auth_unix_ro = "none"
 auth_unix_rw = "none"
 unix_sock_group = "{group}"
 unix_sock_rw_perms = "0770"
+host_uuid = "{uuid}"
 """
 
 
@@ -58,7 +60,7 @@ class Hypervisor(Namespace):
 
     def _boot(self) -> None:
         (self.folder / "etc/libvirt/qemu.conf").write_text(QEMU_CONF)
-        (self.folder / "etc/libvirt/libvirtd.conf").write_text(LIBVIRTD_CONF.format(group=self._group))
+        (self.folder / "etc/libvirt/libvirtd.conf").write_text(LIBVIRTD_CONF.format(group=self._group, uuid=uuid4()))
         (self.folder / "var/lib/libvirt/images").mkdir(mode=0o711, exist_ok=True)
         (self.folder / "var/log/libvirt/qemu").mkdir(exist_ok=True)
         self.start_daemon()

@@ -16,10 +16,9 @@ from tests.lab.guests import plug_in
 BOOT_SCRIPT = Path(__file__).with_name("container.sh")
 SEED = "var/lib/cloud/seed/nocloud"
 # A veth has no permanent address for a network unit to match.
-MATCH_VETH = """\
-[Service]
-ExecStartPre=-+/bin/sh -c 'sed -i s/^PermanentMACAddress=/MACAddress=/ /run/systemd/network/* /etc/systemd/network/*'
-"""
+BY_ADDRESS = "sed -i s/^PermanentMACAddress=/MACAddress=/ /run/systemd/network/* /etc/systemd/network/*"
+MATCH_VETH = f"[Service]\nExecStartPre=-+/bin/sh -c '{BY_ADDRESS}'\n"
+NETWORKCTL = f'#!/bin/sh\n{BY_ADDRESS} 2>/dev/null\nexec /usr/bin/networkctl "$@"\n'
 # The usual wait includes 12 s for router advertisements.
 WAIT_FOR_ADDRESS = """\
 [Service]
@@ -109,6 +108,7 @@ class Container:
         self._write("etc/fstab", b"")
         self._write("etc/systemd/system/systemd-networkd.service.d/veth.conf", MATCH_VETH.encode())
         self._write("etc/systemd/system/systemd-networkd-wait-online.service.d/zz.conf", WAIT_FOR_ADDRESS.encode())
+        self._write("usr/local/bin/networkctl", NETWORKCTL.encode(), mode=0o755)
         if not self._python:
             self._hide_python()
 

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ..changes import creation, deletion
+from ..changes import Change, creation, deletion
 from ..errors import KilnError
 from ..frame import ResourcePlan
 from ..images.fetch import FetchedImage, fetch_image
@@ -21,6 +21,8 @@ from ..images.source import printable
 from .connection import libvirt, still_needed
 from .names import VolumeName
 from .storage import Storage, describe_volume, refresh, upload_file
+
+NAMELESS = "kept-"
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,12 @@ def plan_base_image(storage: Storage, item: dict[str, Any], owner: str, in_use: 
     shelf = Shelf.of(pool.listVolumes() if pool else (), owner)
     if item["state"] == "absent":
         return _plan_deletion(storage, pool_name, name, shelf, in_use)
-    if name in shelf.ready:
+    if name in shelf.ready and not item["refresh"]:
         return ResourcePlan(values=_values(storage, pool_name, shelf.ready[name]))
     if not item["src"]:
         raise KilnError("the image is not staged yet; give its src")
-    step = ResourcePlan([creation("image", printable(item["src"]))])
+    source = printable(item["src"])
+    step = ResourcePlan([Change("image", "as staged", source) if name in shelf.ready else creation("image", source)])
 
     def apply() -> None:
         for debris in shelf.debris:
@@ -73,11 +76,25 @@ def plan_base_image(storage: Storage, item: dict[str, Any], owner: str, in_use: 
         with fetch_image(item["src"], item["checksum"], validate_certs=item["validate_certs"]) as image:
             same = (base for base in shelf.ready.values() if base.subject == image.digest[:20])
             base = next(same, None) or _upload(storage, pool_name, image, owner)
-        storage.create(pool_name, str(VolumeName(name, f"base-{_identity(base)}", owner, "ready")), 0, "raw")
+        prove(storage, pool_name, base, name)
+        for former in (proof for proof in shelf.proofs if proof.subject == name and shelf.base_of(proof) != base):
+            prove(storage, pool_name, shelf.base_of(former))
+            storage.volume(pool_name, str(former)).delete()
         step.values.update(_values(storage, pool_name, base))
 
     step.apply = apply
     return step
+
+
+def prove(storage: Storage, pool: str, base: VolumeName, name: str = "") -> None:
+    """Without a name, no image stands for the base, which stays only for the disks that are built on it."""
+    proof = str(VolumeName(name or NAMELESS + base.subject, f"base-{_identity(base)}", base.owner, "ready"))
+    if not storage.volume(pool, proof):
+        storage.create(pool, proof, 0, "raw")
+
+
+def new_base(digest: str, owner: str, suffix: str) -> VolumeName:
+    return VolumeName(digest[:20], f"base-{secrets.token_hex(3)}", owner, suffix)
 
 
 def _identity(base: VolumeName) -> str:
@@ -85,7 +102,7 @@ def _identity(base: VolumeName) -> str:
 
 
 def _upload(storage: Storage, pool: str, image: FetchedImage, owner: str) -> VolumeName:
-    base = VolumeName(image.digest[:20], f"base-{secrets.token_hex(3)}", owner, image.format)
+    base = new_base(image.digest, owner, image.format)
     volume = storage.create(pool, str(base), 0, "raw")
     try:
         storage.require_room(pool, os.stat(image.path).st_blocks * 512)

@@ -11,7 +11,7 @@ from typing import Any
 
 from .connection import find, libvirt
 from .domain_xml import CONSOLE_FOLDER
-from .pools import pool_xml
+from .pools import passing_pool
 from .storage import describe_volume, download
 from .xml import Element, attribute
 
@@ -45,12 +45,5 @@ class Consoles:
     @contextmanager
     def _log(self, domain: Element) -> Iterator[Any]:
         folder, name = posixpath.split(attribute(domain, "devices/serial/log", "file"))
-        with self._lock:
-            pool = find(self._connection.storagePoolLookupByName, CONSOLE_POOL)  # Left by a run that was killed.
-            if pool and not pool.isPersistent():
-                pool.destroy()
-            pool = self._connection.storagePoolCreateXML(pool_xml(CONSOLE_POOL, CONSOLE_FOLDER))
-            try:
-                yield find(pool.storageVolLookupByName, name) if folder == CONSOLE_FOLDER else None
-            finally:
-                pool.destroy()
+        with self._lock, passing_pool(self._connection, CONSOLE_POOL, CONSOLE_FOLDER) as pool:
+            yield find(pool.storageVolLookupByName, name) if folder == CONSOLE_FOLDER else None

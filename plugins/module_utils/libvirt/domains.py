@@ -54,7 +54,7 @@ class Domains:
         found = read_domain(domain, libvirt.VIR_DOMAIN_XML_SECURE) if domain else None
         plan = compare_domain(spec, found, self._host, self._owner)
         if spec.state == "absent":
-            return ResourcePlan(plan.changes, lambda: self._delete(domain))
+            return ResourcePlan(plan.changes, lambda: self.delete(domain))
         if spec.state == "released":
             return ResourcePlan(plan.changes, lambda: _set_mark(domain, None))
         return ResourcePlan(plan.changes, lambda: self._apply(spec, domain, plan))
@@ -112,14 +112,15 @@ class Domains:
                     domain.shutdownFlags(libvirt.VIR_DOMAIN_SHUTDOWN_ACPI_POWER_BTN)
             time.sleep(0.1)
 
-    def _delete(self, domain: Any) -> None:
+    def delete(self, domain: Any, state_flags: int | None = None) -> None:
+        """`state_flags` say what becomes of its UEFI variables and TPM, which otherwise go."""
         root, persistent = parse(domain.XMLDesc()), domain.isPersistent()
         if domain.isActive():
             domain.destroy()
         self._consoles.delete(root)
         if persistent:
             domain.undefineFlags(
-                libvirt.VIR_DOMAIN_UNDEFINE_NVRAM
+                (state_flags or libvirt.VIR_DOMAIN_UNDEFINE_NVRAM)
                 | libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE
                 | libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA
                 | libvirt.VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA

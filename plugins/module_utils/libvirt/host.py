@@ -8,7 +8,8 @@ import platform
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ class Host:
     qemu: int = 0  # Its version, like libvirt's; 0 if there is none.
     system: str = ""  # Unknown through a remote URI.
     cpus: int | None = None
+    cpu_model: str = ""  # With a digest of its features.
+    machines: Sequence[str] = ()  # QEMU's machine types.
 
     @property
     def software(self) -> str:
@@ -50,7 +53,11 @@ def read_host(connection: Any, uri: str) -> Host:
     mebibytes, cpus = connection.getInfo()[1:3]
     qemu = connection.getVersion() if arch in guests else 0
     system = "" if is_remote(uri) else f"{distro.name(pretty=True)}, Linux {platform.release()}"
-    return Host(arch, offered and capable, guests, connection.getLibVersion(), mebibytes * MIB, qemu, system, cpus)
+    features = " ".join(sorted(feature.get("name", "") for feature in capabilities.iterfind("host/cpu/feature")))
+    model = f"{capabilities.findtext('host/cpu/model', '')}-{zlib.crc32(features.encode()):08x}"
+    machines = sorted({machine.text or "" for machine in capabilities.iterfind("guest/arch/machine")})
+    version = connection.getLibVersion()
+    return Host(arch, offered and capable, guests, version, mebibytes * MIB, qemu, system, cpus, model, machines)
 
 
 def read_routes(uri: str) -> dict[str, str]:

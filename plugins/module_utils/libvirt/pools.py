@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import posixpath
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,6 +81,20 @@ def plan_pool(connection: Any, item: dict[str, Any], owner: str, in_use: str) ->
         defined.setAutostart(True)
 
     return ResourcePlan(compare_pool(name, item["path"], found, owner), apply, {"path": path})
+
+
+@contextmanager
+def passing_pool(connection: Any, name: str, folder: str, flags: int = 0) -> Iterator[Any]:
+    """A transient pool, which serves a folder's files as volumes."""
+    pool = find(connection.storagePoolLookupByName, name)  # Left by a run that was killed.
+    if pool and not pool.isPersistent():
+        pool.destroy()
+    document = tag("pool", tag("name", name), tag("target", tag("path", folder)), type="dir")
+    pool = connection.storagePoolCreateXML(render(document), flags)
+    try:
+        yield pool
+    finally:
+        pool.destroy()
 
 
 def pool_xml(name: str, path: str, pool_uuid: str | None = None) -> str:

@@ -35,6 +35,8 @@ class Volume:
     capacity: int
     physical: int  # The file's length.
     backing: str
+    allocation: int = 0
+    changed: str = ""  # The file's ctime.
 
 
 def describe_volume(pool: str, volume: Any) -> Volume:
@@ -47,6 +49,8 @@ def describe_volume(pool: str, volume: Any) -> Volume:
         capacity=int(root.findtext("capacity", "0")),
         physical=int(root.findtext("physical", "0")),
         backing=root.findtext("backingStore/path", ""),
+        allocation=int(root.findtext("allocation", "0")),
+        changed=root.findtext("target/timestamps/ctime", ""),
     )
 
 
@@ -170,16 +174,16 @@ class Storage:
         return dependants
 
 
-def upload_bytes(connection: Any, volume: Any, content: bytes) -> None:
-    with _stream(connection) as stream:
-        volume.upload(stream, 0, len(content))
+def upload_bytes(connection: Any, volume: Any, content: bytes, offset: int = 0) -> None:
+    with open_stream(connection) as stream:
+        volume.upload(stream, offset, len(content))
         for start in range(0, len(content), _CHUNK):
             stream.send(content[start : start + _CHUNK])
 
 
 def upload_file(connection: Any, volume: Any, path: str) -> None:
     """Upload a file chunk by chunk, leaving its holes as holes."""
-    with open(path, "rb", buffering=0) as file, _stream(connection) as stream:
+    with open(path, "rb", buffering=0) as file, open_stream(connection) as stream:
         size, position = os.fstat(file.fileno()).st_size, 0
         volume.upload(stream, 0, size, libvirt.VIR_STORAGE_VOL_UPLOAD_SPARSE_STREAM)
         while position < size:
@@ -193,7 +197,7 @@ def upload_file(connection: Any, volume: Any, path: str) -> None:
 
 def download(connection: Any, volume: Any, *, offset: int = 0, length: int = 0) -> bytes:
     chunks = []
-    with _stream(connection) as stream:
+    with open_stream(connection) as stream:
         volume.download(stream, offset, length)
         while chunk := stream.recv(_CHUNK):
             chunks.append(chunk)
@@ -209,7 +213,7 @@ def _next_extent(descriptor: int, position: int, size: int) -> tuple[int, int]:
 
 
 @contextmanager
-def _stream(connection: Any) -> Iterator[Any]:
+def open_stream(connection: Any) -> Iterator[Any]:
     stream = connection.newStream()
     try:
         yield stream

@@ -14,19 +14,14 @@ class Census:
         self.used_ids = set(used_ids)  # Of containers too.
         self._templates = [vm for vm in self.vms.values() if vm.template]
         self._by_name: dict[str, list[Vm]] = {}
-        self._offline: dict[str, Vm] = {}  # By tag.
+        self.offline = [vm for vm in self.vms.values() if vm.node not in online]
         for vm in self.vms.values():
             self._by_name.setdefault(vm.name.lower(), []).append(vm)
-            if vm.node not in online:
-                self._offline.update(dict.fromkeys(vm.tags, vm))
 
     def candidates(self, name: str, *vmids: int | None) -> list[Vm]:
         """The VMs with that name, or with one of those ids."""
         found = [*self._by_name.get(name.lower(), ()), *(self.vms[n] for n in vmids if n and n in self.vms)]
         return list({vm.vmid: vm for vm in found}.values())
-
-    def offline_with(self, tag: str) -> Vm | None:
-        return self._offline.get(tag)
 
     def template(self, wanted: str, node: str) -> Vm:
         """A template by id or by name. Of several with that name, the one on `node`."""

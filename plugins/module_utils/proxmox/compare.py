@@ -49,6 +49,7 @@ class Update:
     destroy: list[str] = field(default_factory=list)  # The slots of disks.
     old_files: list[str] = field(default_factory=list)
     pool: str | None = None
+    ha: bool | None = None
     stop: bool = False  # Before the other writes.
     start: bool = False  # After them.
 
@@ -128,7 +129,7 @@ def _protection(vm: Vm) -> str:
 def compare(wanted: Wanted, vm: Vm, seed: Delivery | None, files: Files) -> Update:
     layout = lay_out(wanted, vm, seed, files.created)
     update = Update(list(layout.disks.changes), grow=layout.disks.grow, destroy=layout.disks.destroy)
-    update.stop = vm.running and wanted.state in ("stopped", "restarted")
+    update.stop = (vm.running or vm.is_kept_up) and wanted.state in ("stopped", "restarted")
     stays_up = vm.running and not update.stop
     _compare_identity(update, wanted, vm, layout)
     _compare_options(update, vm, layout, stays_up)
@@ -147,6 +148,11 @@ def _compare_identity(update: Update, wanted: Wanted, vm: Vm, layout: Layout) ->
     efi = vm.drives.get("efidisk0")
     if wanted.secure_boot and efi and efi.fields.get("pre-enrolled-keys") != "1":
         update.changes.append(Change("EFI disk", "no keys", "Secure Boot's keys", Kind.REBUILD))
+    if wanted.move and wanted.node != vm.node:
+        update.changes.append(Change("node", vm.node, wanted.node))
+    if wanted.ha not in (None, bool(vm.ha)):
+        update.ha = wanted.ha
+        update.changes.append(Change("HA", *(("off", "on") if wanted.ha else ("on", "off"))))
     if wanted.pool not in (None, vm.pool):
         update.pool = wanted.pool
         update.changes.append(Change("pool", vm.pool or "none", str(wanted.pool)))

@@ -38,6 +38,7 @@ class Directory:
         self.census = Census((), (), ())
         self._files: dict[tuple[str, frozenset[str]], Listing] = {}
         self._attached: dict[tuple[str | None, str | None], set[str]] = {}
+        self._attached_on: dict[str, set[str]] = {}
         self._holders: dict[str, list[int]] | None = None
         self._lock = threading.Lock()
         self.refresh()
@@ -68,6 +69,7 @@ class Directory:
                 template=bool(entry.get("template")),
                 pool=resource.get("pool"),
                 tags=properties.split_list(resource.get("tags", "").lower()),
+                ha=resource.get("hastate", ""),
             )
         return vms
 
@@ -149,6 +151,14 @@ class Directory:
                 parts = (self._listing(node, frozenset([storage])) for storage in sorted(storages))
                 self._files[node, storages] = Listing(entry for part in parts for entry in part.items())
         return self._files[node, storages]
+
+    def files_attached_on(self, node: str) -> set[str]:
+        """On a storage that is not shared, one id names another file on each node."""
+        with self._lock:
+            if node not in self._attached_on:
+                residents = self.read_surviving(vm for vm in self.vms.values() if vm.node == node)
+                self._attached_on[node] = {volume for vm in residents for volume in vm.files}
+            return self._attached_on[node]
 
     def needed_files(self, volumes: Collection[str], owner: str, *, except_owner: str | None = None) -> set[str]:
         """Those of an owner's files without which some VM would not start. One on an offline node keeps its seeds."""

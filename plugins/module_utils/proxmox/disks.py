@@ -45,9 +45,16 @@ def slots_by_name(vm: Vm) -> dict[str, str]:
     return {name: slot for name, slot in {ROOT: vm.managed.root, **slots}.items() if slot and slot in vm.drives}
 
 
-def _taken_slot(vm: Vm, slot: str, volume: str) -> str | None:
+def place_of(vm: Vm, slot: str) -> dict[str, str]:
+    """For `Managed.taken`."""
+    return {"slot": slot, "volume": vm.drives[slot].volume, "node": vm.node}
+
+
+def _taken_slot(vm: Vm, slot: str, volume: str, node: str) -> str | None:
     """A new serial would rename an adopted disk in its guest, so it is known by its volume. A move keeps its slot."""
     disks = {each: vm.drives[each] for each in vm.disk_slots if vm.drives[each].belongs_to(vm.vmid)}
+    if node != vm.node and slot in disks:
+        return slot  # A migration numbers the volumes anew.
     has_moved = slot in disks and disks[slot].storage != Drive(volume, {}).storage
     return next((each for each, drive in disks.items() if drive.volume == volume), slot if has_moved else None)
 
@@ -142,11 +149,26 @@ def _option(volume: str, kept: dict[str, str | None], disk: Disk, slot: str) -> 
     return properties.join(volume, fields)
 
 
+def misplaced(wanted: Wanted, vm: Vm) -> dict[str, str]:
+    """The storage that each disk belongs on, by slot, where it is on another."""
+    slots, found = slots_by_name(vm), {}
+    for disk in (*([wanted.root] if wanted.root else []), *wanted.disks):
+        # A clone's disk is beside its template's, until its storage is changed.
+        is_cloned = (
+            disk.name == ROOT and wanted.template and vm.managed.disks.get(ROOT, {}).get("storage") == disk.storage
+        )
+        slot = slots.get(disk.name)
+        if slot and disk.storage and disk.storage != vm.drives[slot].storage and not is_cloned:
+            found[slot] = disk.storage
+    return found
+
+
 def plan_disks(wanted: Wanted, vm: Vm) -> DiskPlan:
     """All but the making of the root disk, which belongs to creating and rebuilding."""
     slots, detached = slots_by_name(vm), _detached(vm)
     remembered = {name: asked for name, asked in vm.managed.disks.items() if name in slots or name in detached}
-    plan = DiskPlan(asked=remembered, changes=refuse_blanks(wanted, vm))
+    plan = DiskPlan(asked=dict(remembered), changes=refuse_blanks(wanted, vm))
+    astray = misplaced(wanted, vm)
     for disk in (*([wanted.root] if wanted.root else []), *wanted.disks):
         slot = slots.get(disk.name)
         if disk.state == "absent":
@@ -165,9 +187,15 @@ def plan_disks(wanted: Wanted, vm: Vm) -> DiskPlan:
             plan.parts[slot] = disk
         plan.labels[slot or vm.managed.root] = f"disk {disk.name}"
         plan.asked[disk.name] = {"storage": disk.storage, "size": disk.size}
+        if slot and slot in astray:
+            has = vm.drives[slot].storage
+            plan.asked[disk.name]["storage"] = remembered.get(disk.name, {}).get("storage", has)
+            plan.changes.append(
+                Change(f"disk {disk.name} storage", has, astray[slot], Kind.LIVE if wanted.move else Kind.MOVE)
+            )
     for name in vm.managed.taken.keys() & remembered.keys() & plan.asked.keys():
         slot = slots.get(name)
-        plan.taken[name] = {"slot": slot, "volume": vm.drives[slot].volume} if slot else vm.managed.taken[name]
+        plan.taken[name] = place_of(vm, slot) if slot else vm.managed.taken[name]
     return plan
 
 
@@ -189,9 +217,6 @@ def _compare(plan: DiskPlan, disk: Disk, slot: str, vm: Vm) -> None:
     elif disk.size and disk.size < min(drive.size, asked.get("size") or drive.size):
         advice = "a disk cannot shrink; restore its size"
         plan.changes.append(_refusal(f"{label} size", format_size(drive.size), format_size(disk.size), advice))
-    if disk.storage not in (None, drive.storage, asked.get("storage")):
-        advice = f"move it with `qm disk move {vm.vmid} {slot} {disk.storage} --delete`, or restore the setting"
-        plan.changes.append(_refusal(f"{label} storage", drive.storage, str(disk.storage), advice))
     if disk.bus not in (None, properties.family(slot)):
         advice = "the guest would not find its disk; restore the setting"
         plan.changes.append(_refusal(f"{label} bus", properties.family(slot), str(disk.bus), advice))

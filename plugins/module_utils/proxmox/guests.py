@@ -31,8 +31,12 @@ def wait_for_addresses(
 
 
 def _find(directory: Directory, owner: str, macs: Mapping[str, str | None]) -> list[Vm]:
-    named = directory.read_surviving(vm for vm in directory.vms.values() if vm.name in macs)
-    found = [vm for vm in named if vm.is_owned_by(owner)]
+    named = directory.read_surviving(
+        vm for vm in directory.vms.values() if vm.name in macs and vm.node in directory.online
+    )
+    found = sorted(
+        (vm for vm in named if vm.is_owned_by(owner)), key=lambda vm: vm.running
+    )  # The last of a name counts.
     missing = {(macs[name] or "").lower(): name for name in macs.keys() - {vm.name for vm in found}}
     # An adopted VM may have to keep its old name until it is rebuilt.
     rest = (vm for vm in directory.vms.values() if missing and vm.name not in macs and vm.node in directory.online)

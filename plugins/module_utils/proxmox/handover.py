@@ -11,6 +11,7 @@ from ..sizes import MIB
 from . import notes, properties
 from .api import UNLOCK_ADVICE
 from .compare import Files, Update, compare
+from .disks import place_of
 from .layout import describe
 from .names import Listing
 from .properties import Drive
@@ -114,7 +115,7 @@ def _first_managed(wanted: Wanted, vm: Vm) -> notes.Managed:
         foreign=True,
         disks=asked,
         taken={
-            name: {"slot": slot, "volume": vm.drives[slot].volume}
+            name: place_of(vm, slot)
             for name, slot in slots.items()
             if vm.drives[slot].fields.get("serial") != serial(name) or serials.count(serial(name)) > 1
         },

@@ -25,13 +25,17 @@ def pick(wanted: Wanted, candidates: Iterable[Vm]) -> Vm | None:
 
 def obstacle(wanted: Wanted, census: Census) -> tuple[str, str] | None:
     """Why the VM must not be created: the setting at fault, and the message."""
+    if holder := next((vm for vm in census.offline if vm.vmid == wanted.vmid), None):
+        file = f"/etc/pve/nodes/{holder.node}/qemu-server/{holder.vmid}.conf"
+        advice = f"choose another or, if that node is gone for good, remove {file}"
+        return "vm_id", f"the VMID {wanted.vmid} is taken on {holder.node}, which is offline; {advice}"
     if wanted.vmid in census.used_ids:
         clash = f"the VMID {wanted.vmid} belongs to a guest that lacks this cluster's mark"
         return "vm_id", f"{clash}; choose another, or {_ADOPT}"
-    for vm in census.candidates(wanted.name):
+    for vm in (vm for vm in census.candidates(wanted.name) if vm.vmid not in wanted.unrelated):
         clash = f"VM {vm.vmid} on {vm.node} is also named {vm.name}, and lacks this cluster's mark"
         return "vm_name", f"{clash}; set vm_name to another name, or {_ADOPT}"
-    if hidden := census.offline_with(wanted.owner_tag):
+    for hidden in (vm for vm in census.offline if wanted.owner_tag in vm.tags and vm.vmid not in wanted.unrelated):
         where = f"VM {hidden.vmid} on {hidden.node}"
         return "vm_hypervisor", f"it may be {where}, which is offline; bring that node back first"
     return None

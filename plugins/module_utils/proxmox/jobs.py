@@ -7,13 +7,13 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..changes import Change, raise_refusals
 from ..errors import KilnError
 from ..firstboot.iso import build_iso
-from . import creating, files, handover, identity, names, rebuilding, seeds, tasks, updating
+from . import creating, files, handover, identity, moving, names, rebuilding, seeds, tasks, updating
 from .api import PASSING_LOCKS, UNLOCK_ADVICE
 from .clashes import find_clashes
 from .compare import Files, changes_of, compare, is_rebuild
@@ -117,6 +117,7 @@ class Jobs:
 
     def _find(self, wanted: Wanted, known: Vm | None = None) -> Vm | None:
         candidates = self._directory.census.candidates(wanted.name, wanted.vmid, known.vmid if known else None)
+        candidates = [vm for vm in candidates if vm.vmid not in wanted.unrelated]
         return identity.pick(wanted, self._directory.read_surviving(candidates, examine=True))
 
     def _plan(self, job: Job) -> None:
@@ -132,6 +133,8 @@ class Jobs:
             template = None if job.vm else self._template(wanted, wanted.node)
             if clashes := find_clashes(wanted, job.vm, template):
                 raise KilnError(". ".join(map(str, clashes)))
+        if job.vm and wanted.move:
+            moving.check(self._api, wanted, job.vm)
         job.changes = changes
 
     def _files(self, wanted: Wanted, vm: Vm | None) -> Files:
@@ -201,7 +204,7 @@ class Jobs:
             return {}
         if storage not in folders:
             raise KilnError(f"the storage {storage} takes no snippets; add them to its content with `pvesm set`")
-        if job.vm.node != wanted.node and not self._directory.is_shared(wanted.node, storage):
+        if job.vm.node != wanted.node and not wanted.move and not self._directory.is_shared(wanted.node, storage):
             raise KilnError(
                 f"VM {job.vm.vmid} is on {job.vm.node}, whose {storage} cannot be written from {wanted.node}"
             )
@@ -213,6 +216,11 @@ class Jobs:
         wanted, vm = job.wanted, job.vm
         if vm is None:
             raise KilnError("it was deleted while it was being changed; run again")
+        if wanted.move and wanted.state == "staged":
+            self._upload(replace(vm, node=wanted.node), seeds.delivery(wanted, vm), self._files(wanted, None))
+            return
+        if wanted.move:
+            vm = job.vm = moving.carry(self._directory, wanted, vm)
         present, seed = self._files(wanted, vm), seeds.delivery(wanted, vm)
         raise_refusals(changes_of(wanted, vm, present))  # It may have changed while a lock was waited for.
         self._upload(vm, seed, present)
@@ -228,7 +236,7 @@ class Jobs:
             update = compare(wanted, vm, seed, present)
         raise_refusals(update.changes)
         updating.apply(self._api, vm, update)
-        if job.snippets_changed and vm.running:
+        if job.snippets_changed and vm.running and not wanted.move:
             self._api.write("PUT", f"{vm.path}/cloudinit")
 
     def _upload(self, vm: Vm, seed: Delivery | None, present: Files) -> None:
@@ -242,7 +250,7 @@ class Jobs:
             return
         present = self._files(wanted, vm)
         raise_refusals(changes_of(wanted, vm, present))
-        if vm.running:
+        if vm.running or vm.is_kept_up:
             updating.pull_plug(self._api, vm)
         for volume in present.created.seeds(wanted.owner, vm.vmid):
             if not present.is_borrowed(volume):

@@ -203,7 +203,8 @@ def _boot(layout: Layout, wanted: Wanted, vm: Vm, files: Listing) -> None:
         return
     installer = vm.drives.get(INSTALLER_SLOT)
     is_lost = installer and names.is_owned(installer.volume, wanted.owner) and installer.volume not in files
-    if wanted.iso and (installer is None or is_lost or layout.managed.generation != vm.managed.generation):
+    is_ejected = installer is None or (wanted.move and installer.volume == "none")
+    if wanted.iso and (is_ejected or is_lost or layout.managed.generation != vm.managed.generation):
         layout.options[INSTALLER_SLOT] = f"{files.newest(wanted.iso) or wanted.iso},media=cdrom"
     elif is_lost:
         layout.options[INSTALLER_SLOT] = "none,media=cdrom"  # A VM does not start with a missing ISO.

@@ -82,7 +82,10 @@ class Listing(dict[str, int]):
         found = {volume: seed_generation(volume, owner, vmid) for volume in self.named(_seeds_start(owner, vmid))}
         return {volume: generation for volume, generation in found.items() if generation is not None}
 
-    def newest(self, pattern: str) -> str | None:
-        """The latest that a volume id with wildcards matches."""
+    def matching(self, pattern: str) -> list[str]:
+        """Those that a volume id with wildcards matches."""
         alike = self.named(re.split(r"[*?[]", base_name(pattern))[0])
-        return max((volume for volume in alike if fnmatchcase(volume, pattern)), key=self.__getitem__, default=None)
+        return [volume for volume in alike if fnmatchcase(volume, pattern)]
+
+    def newest(self, pattern: str) -> str | None:
+        return max(self.matching(pattern), key=self.__getitem__, default=None)

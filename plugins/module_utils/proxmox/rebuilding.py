@@ -24,7 +24,7 @@ def swap_root(directory: Directory, ids: Ids, wanted: Wanted, vm: Vm, template: 
     if template:
         source = (donor or template).drives[creating.template_disks(template)[0]].volume
     disk = allocation(creating.root_disk(wanted), slot, source)
-    if vm.running:
+    if vm.running or vm.is_kept_up:
         vm = directory.read(updating.shut_down(api, vm))
     if doomed := rebuilt_slots(wanted, vm):
         tasks.run(api, "POST", f"{vm.path}/config", {"delete": ",".join(doomed), "force": True, "digest": vm.digest})

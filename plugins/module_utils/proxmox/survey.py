@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ..errors import KilnError
 from . import names
+from .api import ProxmoxError
 from .bridges import interfaces_in_use, read_network
 from .directory import Directory, in_parallel
 from .guests import ask_agent
@@ -23,9 +24,6 @@ def survey(directory: Directory, options: Mapping[str, Any]) -> dict[str, Any]:
     named = set(options["names"])
     others = {vm.vmid for vm in directory.vms.values() if vm.node in scope and _may_match(vm, options["others"])}
     chosen = [vm for vm in directory.vms.values() if vm.vmid in others or _is_chosen(vm, options, scope, named)]
-    for vm in chosen:
-        if vm.node not in directory.online and options["tag"] in vm.tags:
-            raise KilnError(f"VM {vm.vmid} is on the Proxmox node {vm.node}, which is offline")
     read = directory.read_surviving((vm for vm in chosen if vm.node in directory.online), examine=True)
     vms = {**directory.vms, **{vm.vmid: vm for vm in read}}
     others = {vmid for vmid in others if vms[vmid].config or vms[vmid].node not in directory.online}  # Not deleted.
@@ -86,8 +84,8 @@ def _borrowed(
 
 def _scope(directory: Directory, node: str, other_nodes: list[str]) -> list[str]:
     """The nodes that this survey answers for. The first of the surveyed ones also takes those that nobody surveys."""
-    surveyed = {node, *other_nodes}.intersection(directory.nodes)
-    return sorted({node} | (directory.nodes.keys() - surveyed if node == min(surveyed) else set()))
+    surveyed = {node, *other_nodes}.intersection(directory.online)
+    return sorted({node} | (directory.nodes.keys() - {*other_nodes} if node == min(surveyed) else set()))
 
 
 def _is_chosen(vm: Vm, options: Mapping[str, Any], scope: list[str], named: set[str]) -> bool:
@@ -108,5 +106,15 @@ def _describe(directory: Directory, node: str, vms: list[Vm], options: Mapping[s
         "storages": storages,
         "files": dict(directory.files(node, *listed)),
         "bridges": {entry["iface"]: entry for entry in api.get(f"nodes/{node}/network", type="any_bridge")},
+        "system": _system(directory, node),
         "network": asdict(read_network(api, node)) if node == options["node"] else None,
     }
+
+
+def _system(directory: Directory, node: str) -> dict[str, str]:
+    """What decides whether a running VM can migrate. Reading it takes Sys.Audit."""
+    with suppress(ProxmoxError):
+        if len(directory.nodes) > 1:
+            status = directory.api.get(f"nodes/{node}/status")
+            return {"cpu": status["cpuinfo"]["model"], "version": status["pveversion"].split("/")[1]}
+    return {}

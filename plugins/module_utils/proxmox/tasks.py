@@ -13,7 +13,7 @@ T = TypeVar("T")
 # What an interrupted run may have left in flight. Downloads are long, and only staging waits for them.
 WRITING_TASKS = frozenset(
     {"qmcreate", "qmclone", "qmconfig", "resize", "qmstart", "qmshutdown", "qmstop", "qmdestroy"}
-    | {"imgcopy", "imgdel", "srvreload"}
+    | {"imgcopy", "imgdel", "srvreload", "qmigrate", "qmmove"}
 )
 _ATTEMPTS = 4
 _LOG_LINES = 15

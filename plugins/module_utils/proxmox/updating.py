@@ -44,8 +44,13 @@ def apply(api: Api, vm: Vm, update: Update) -> None:
         api.write("PUT", "pools", {"poolid": update.pool, "vms": vm.vmid, "allow-move": True})
     for volume in update.old_files:
         files.delete(api, vm.node, volume)
+    if update.ha is False:
+        _leave_ha(api, vm)
     if update.start:
-        _power(api, vm, "start", {}, "running")
+        start(api, vm)
+    if update.ha:
+        state = "started" if update.start or vm.running else "stopped"
+        api.write("POST", "cluster/ha/resources", {"sid": f"vm:{vm.vmid}", "state": state})
 
 
 def _grow(api: Api, vm: Vm, slot: str, size: int, resize: Callable[[], None]) -> bool:
@@ -87,10 +92,22 @@ def _may_allocate(key: str, value: str) -> bool:
     return DRIVE_KEY.fullmatch(key) is not None and "media=cdrom" not in value
 
 
+def _leave_ha(api: Api, vm: Vm) -> None:
+    try:
+        api.write("DELETE", f"cluster/ha/resources/vm:{vm.vmid}")
+    except ProxmoxError as error:
+        if "not HA managed" not in str(error):  # The manager lists it until its next round.
+            raise
+
+
+def start(api: Api, vm: Vm) -> None:
+    _power(api, vm, "start", {}, "running")
+
+
 def shut_down(api: Api, vm: Vm) -> Vm:
     """Ask the guest to shut down, and pull the plug if it does not."""
     _power(api, vm, "shutdown", {"timeout": _SHUTDOWN_SECONDS, "forceStop": True}, "stopped")
-    return replace(vm, running=False)
+    return replace(vm, running=False, ha="stopped" if vm.is_kept_up else vm.ha)
 
 
 def pull_plug(api: Api, vm: Vm) -> None:
@@ -101,5 +118,13 @@ def _power(api: Api, vm: Vm, action: str, parameters: Mapping[str, object], stat
     task = tasks.run(api, "POST", f"{vm.path}/status/{action}", parameters)
     if task and task.type.startswith("ha"):
         # For a guest under HA, the task has only filed a request.
-        path = f"{vm.path}/status/current"
-        tasks.poll(api, f"HA to {action} VM {vm.vmid}", lambda: api.get(path)["status"] == status or None)
+        tasks.poll(api, f"HA to {action} VM {vm.vmid}", lambda: _has_followed(api, vm, status))
+
+
+def _has_followed(api: Api, vm: Vm, status: str) -> bool | None:
+    """A VM that is off before the manager has heard of the stop would be started again."""
+    current = api.get(f"{vm.path}/status/current")
+    state = current.get("ha", {}).get("state", "")
+    if state == "error":
+        raise ProxmoxError(f"VM {vm.vmid} is in HA's error state; see `ha-manager status`, and disable it once")
+    return (current["status"] == status and (status == "running" or state in ("", "stopped", "disabled"))) or None

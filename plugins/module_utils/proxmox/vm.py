@@ -25,6 +25,7 @@ class Vm:
     template: bool = False
     pool: str | None = None
     tags: list[str] = field(default_factory=list)
+    ha: str = ""  # Its state in the HA manager, if that manages it.
     config: dict[str, str] = field(default_factory=dict)  # What it runs with.
     pending: dict[str, str | None] = field(default_factory=dict)  # What the next start changes, or deletes.
     erasing: list[str] = field(default_factory=list)  # The pending deletions that also destroy their disk.
@@ -52,6 +53,11 @@ class Vm:
     @property
     def path(self) -> str:
         return f"nodes/{self.node}/qemu/{self.vmid}"
+
+    @property
+    def is_kept_up(self) -> bool:
+        """Whether the HA manager starts it whenever it finds it stopped."""
+        return self.ha not in ("", "ignored", "disabled", "stopped", "request_stop", "error")
 
     @cached_property
     def options(self) -> dict[str, str]:

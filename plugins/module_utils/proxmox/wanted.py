@@ -54,12 +54,16 @@ VM_OPTIONS: dict[str, dict[str, Any]] = {
     **{name: {"type": "str"} for name in ("name", "description", "pool", "image", "template", "iso", "memory")},
     **{name: {"type": "str"} for name in ("machine", "cpu_type", "scsi_controller", "display")},
     **{name: {"type": "int"} for name in ("vmid", "sockets", "cores", "generation")},
-    **{name: {"type": "bool"} for name in ("onboot", "agent", "serial_console", "full_clone", "secure_boot", "tpm")},
+    **{
+        name: {"type": "bool"}
+        for name in ("onboot", "agent", "serial_console", "full_clone", "secure_boot", "tpm", "ha")
+    },
     **{name: {"type": "list", "elements": "str"} for name in ("tags", "cpu_flags")},
     "state": {
         "type": "str",
         "choices": ["running", "stopped", "restarted", "present", "staged", "absent", "adopted", "released"],
     },
+    "move": {"type": "str", "choices": ["online", "offline"]},
     "bios": {"type": "str", "choices": ["seabios", "ovmf"]},
     "root_disk": {"type": "dict", "options": _DISK},
     "disks": {
@@ -92,11 +96,12 @@ ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
     "file_storage": {"type": "str", "default": "local"},
     "storage_concurrency": {"type": "int", "default": 4},
     "reserved_vmids": {"type": "list", "elements": "int", "default": []},
+    "unrelated_vmids": {"type": "list", "elements": "int", "default": []},
 }
 
 _AS_GIVEN = (
     *("name", "vmid", "description", "pool", "generation", "mark"),
-    *("image", "template", "iso", "full_clone", "secure_boot", "tpm"),
+    *("image", "template", "iso", "full_clone", "secure_boot", "tpm", "ha", "move"),
 )
 
 
@@ -168,6 +173,9 @@ class Wanted:
     full_clone: bool | None
     secure_boot: bool | None
     tpm: bool | None
+    ha: bool | None
+    move: str | None
+    unrelated: frozenset[int]  # VMs on offline nodes that are known not to be this one.
     generation: int | None
     root: Disk | None
     disks: list[Disk]
@@ -205,6 +213,7 @@ class Wanted:
             owner=shared["owner"],
             owner_tag=check_tag(shared["owner_tag"]),
             file_storage=shared["file_storage"],
+            unrelated=frozenset(shared.get("unrelated_vmids") or ()),
             state=given["state"] or "running",
             tags=None if given["tags"] is None else [check_tag(tag) for tag in given["tags"]],
             root=_disk({**given["root_disk"], "name": ROOT}) if given["root_disk"] else None,

@@ -9,7 +9,7 @@ from ..model.run import Run
 from ..model.stages import Stage
 from ..nodes.doubts import Doubts
 from ..nodes.hooks import can_run_hooks, files_for, has_hooks
-from ..operations.schedule import Schedule, Turn, Verb, rebuilt_in
+from ..operations.schedule import Schedule, Sequel, Turn, Verb, moved_in, rebuilt_in
 from .queue import Queue
 from .store import RunStore
 
@@ -32,6 +32,10 @@ class Agenda:
     consoles_wanted: bool = False
     rolls: bool = False
     to_stage: list[str] = field(default_factory=list)
+    moves_to_stage: list[str] = field(default_factory=list)
+    builds_next: bool = False
+    joins_next: bool = False
+    rolls_next: bool = False
     turns: list[dict[str, Any]] = field(default_factory=list)
     may_change: bool = False
     kubernetes_is_due: bool = False
@@ -66,6 +70,10 @@ class Agenda:
             consoles_wanted=any(machine.error and machine.console is None for machine in machines),
             rolls=bool(schedule),
             to_stage=rebuilt_in(schedule.turns),
+            moves_to_stage=moved_in(schedule.turns),
+            builds_next=schedule.sequel is Sequel.MACHINES,
+            joins_next=schedule.sequel in (Sequel.MACHINES, Sequel.KUBERNETES),
+            rolls_next=schedule.sequel is Sequel.TURNS,
             turns=[_describe(run, turn) for turn in schedule.turns],
             may_change=run.may_change,
             kubernetes_is_due=Stage.KUBERNETES in run.stages and (run.check_mode or nodes_are_up),
@@ -84,7 +92,8 @@ class Arrivals:
 
 def _describe(run: Run, turn: Turn) -> dict[str, Any]:
     machines = [run.machines[name] for name in turn.names if name in run.machines]
-    returning = (m for m in machines if turn.verb is not Verb.REMOVE and m.spec and m.spec.state == "running")
+    ends = turn.verb not in (Verb.REMOVE, Verb.STOP, Verb.UPDATE, Verb.RESTORE)
+    returning = (machine for machine in machines if ends and machine.spec and machine.spec.state == "running")
     return {
         "title": str(turn),
         "verb": str(turn.verb),

@@ -30,6 +30,7 @@ _NEED_CONFIRMING = {
     "restore": "erases the data of",
     "adopt": "lets Kiln change and delete the machines of",
     "release": "ends Kiln's care of",
+    "abandon": "gives up the disks on a hypervisor of",
 }
 _LOCKSTEP_STRATEGIES = ("linear", "debug")
 _IN_THE_INVENTORY = "put it in the inventory, such as group_vars/all.yml, or pass it with -e"
@@ -204,7 +205,7 @@ def check_consent(run: Run, operation: str) -> None:
         raise KilnError(f"only site has stages, and {operation} runs whole; leave out --tags and --skip-tags")
     if operation == "destroy" and run.limited:
         raise KilnError("destroy takes the whole cluster, so it refuses --limit; for one node, set vm_state: absent")
-    if operation in ("adopt", "release") and run.limited:
+    if operation in ("adopt", "release", "abandon", "stop", "start") and run.limited:
         raise KilnError(f"{operation} takes the whole cluster, so it refuses --limit")
     if operation in _NEED_CONFIRMING and not run.check_mode and str(run.confirm).partition("/")[0] != name:
         raise KilnError(

@@ -100,6 +100,8 @@ def read_surveys(store: RunStore, run: Run, owner: str | None) -> None:
             run.surveys[name] = backends()[work.kind].read_survey(run.inventory, owner, hypervisor, work.results)
         except KilnError as error:
             run.unobserved[name] = str(error)
+    for survey in run.surveys.values():
+        run.unobserved |= {place: "it is offline" for place, ids in survey.hidden.items() if ids} | run.unobserved
     read_bare(run, owner)
 
 

@@ -52,6 +52,7 @@ def skipped(run: Run, role: str, *, ever: bool = False) -> list[str]:
     since = len(run.results) - run.results[::-1].index(mark) if mark in run.results and not ever else 0
     steps = [step for step in steps_of(run, role) if step not in run.results[since:]]
     if "rolling plan" in steps_of(run, role) and run.may_change and not run.failures:
+        steps += ["rolling plan"] if run.part(Schedule).sequel else []
         steps += [*run.part(Schedule).ahead[:1], *(["record"] if run.records.stale else [])]
     run.results.append(mark)
     return [f"the step '{step}' of the role {role} was skipped" for step in steps]

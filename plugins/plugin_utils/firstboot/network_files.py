@@ -12,13 +12,18 @@ Pairs = Sequence[tuple[str, object]]
 Section = tuple[str, Pairs]
 
 
-def network_files(nics: Sequence[NicSpec], *, leave_dhcp: bool) -> Iterator[tuple[str, int, str]]:
-    """Each file's path, mode and text. With `leave_dhcp`, a NIC with nothing but DHCP gets none, even for a metric."""
+def network_files(
+    nics: Sequence[NicSpec], *, leave_dhcp: bool, complete: bool = False
+) -> Iterator[tuple[str, int, str]]:
+    """Each file's path, mode and text.
+
+    With `leave_dhcp`, a NIC with nothing but DHCP gets none, even for a metric. With `complete`, every NIC has files.
+    """
     if any(nic.ip == "dhcp" for nic in nics):
         # By default a lease belongs to the machine id, which a new root disk may change.
         yield "/etc/systemd/networkd.conf.d/kiln.conf", 0o644, _ini(("DHCPv4", [("DUIDType", "link-layer")]))
     for nic, metric in with_metrics(nics):
-        if not is_plain_dhcp(nic) or (metric and not leave_dhcp):
+        if complete or not is_plain_dhcp(nic) or (metric and not leave_dhcp):
             yield from _files_of(nic, metric)
 
 

@@ -27,8 +27,37 @@ VARIABLES = (
         "cluster_upgrade_batch",
         Scope.CLUSTER,
         values.integer(1, 1000),
-        "How many workers `upgrade` takes at once.",
+        "How many workers `upgrade` takes at once, and `update` installs on at once.",
         default=1,
+    ),
+    Variable(
+        "cluster_update_timeout",
+        Scope.CLUSTER,
+        values.integer(1, _DAY),
+        "Seconds that a node gets to install its system's updates.",
+        default=1800,
+    ),
+    Variable(
+        "cluster_evacuate",
+        Scope.CLUSTER,
+        values.list_of(values.text),
+        "Hypervisors that [`move`](maintenance.md#moving-vms) empties, and that get no new VM. Usually with `-e`.",
+        default=[],
+    ),
+    Variable(
+        "cluster_abandon",
+        Scope.CLUSTER,
+        values.list_of(values.text),
+        "Hypervisors that are [gone for good](maintenance.md#a-hypervisor-that-is-gone), for `abandon`, `restore` and "
+        "`destroy`. Given once, with `-e`.",
+        default=[],
+    ),
+    Variable(
+        "cluster_refresh_images",
+        Scope.CLUSTER,
+        values.boolean,
+        "`replace` fetches each image anew, to get a vendor's newer build of it. Usually given with `-e`.",
+        default=False,
     ),
     Variable(
         "cluster_discard_volumes",

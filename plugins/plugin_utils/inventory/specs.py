@@ -114,6 +114,10 @@ class NicSpec:
     def all_static(self) -> tuple[str, ...]:
         return (*self.static, *self.extra_ips)
 
+    def show(self, option: str) -> str:
+        value = getattr(self, option)
+        return (", ".join(map(str, value)) if isinstance(value, tuple) else str(value or "")) or "none"
+
     def is_dynamic(self, family: int) -> bool:
         """Whether DHCP or a router gives the address of this IP version, and with it the routes."""
         return (self.ip if family == 4 else self.ip6) in ("dhcp", "auto")
@@ -250,6 +254,7 @@ class NodeSpec:
     arch: str | None = None  # None for the hypervisor's own.
     connection: Connection = Connection()
     bare: bool = False  # It exists, and is no VM of Kiln's. Of its hardware and first boot, the spec says nothing.
+    epoch: str = ""  # The cluster's, once it has abandoned a hypervisor. A guest of a later one has other credentials.
     vendor_keys: bool = True  # False leaves Secure Boot in setup mode, for a guest that enrols its own keys.
     # In `Inventory.nodes` a spec is fitted to its first hypervisor. Placement starts again from this one.
     unfitted: NodeSpec | None = field(default=None, repr=False, compare=False)

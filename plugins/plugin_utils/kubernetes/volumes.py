@@ -15,7 +15,7 @@ DISCARD = "cluster_discard_volumes"
 
 def refuse_to_lose(run: Run, api: Api, machines: Sequence[Machine]) -> None:
     """Raises KilnError if a machine holds a bound volume that the user has not given up."""
-    doomed = [machine for machine in machines if machine.exists]
+    doomed = [machine for machine in machines if machine.exists or run.operation == "abandon"]
     if not doomed:
         return
     nodes, volumes = list_nodes(api), api.items("/api/v1/persistentvolumes")

@@ -26,6 +26,8 @@ class Machine:
     running: bool = False  # As of the last applied plan.
     fresh: bool = False  # This run created or rebuilt it.
     leaving: bool = False  # `vm_state: absent` or pruned. A member's VM stays until it is ordered deleted.
+    halted: bool = False  # It is down since `stop`, and its spec's state is `stopped` for as long.
+    ghost: bool = False  # A VM that came back with an abandoned hypervisor, and is no node any more.
     address: str | None = None
     jump: tuple[str, ...] = ()  # The `ssh` arguments of the host through which it is reached.
     connection: Connection = field(default_factory=Connection)  # As far as the inventory's counts for it.
@@ -49,6 +51,10 @@ class Machine:
         """Its name in the guest and in Kubernetes."""
         source = self.built or self.spec
         return source.hostname if source else self.name
+
+    @property
+    def epoch(self) -> str:
+        return self.built.epoch if self.built else ""
 
     @property
     def answers(self) -> bool:

@@ -10,10 +10,12 @@ from ...module_utils.marks import ADOPTED
 from ..inventory.specs import NicSpec, Role, Route
 from .record import Record
 
+_LATER = ("adopted", "host_key", "epoch")
+
 
 @dataclass(frozen=True)
 class Built:
-    """The inputs that only `replace` can change. Images and first-boot config are kept as digests."""
+    """The inputs of the guest's first boot. Images and first-boot config are kept as digests."""
 
     image: str
     config: str
@@ -24,6 +26,7 @@ class Built:
     nics: tuple[NicSpec, ...]
     adopted: bool = False  # Someone else installed the guest, and the digests are of the inventory at its adoption.
     host_key: str = ""  # Such a guest's own SSH host key.
+    epoch: str = ""  # The cluster's when the guest was built. Its credentials depend on it.
 
     @property
     def lifeline(self) -> NicSpec:
@@ -40,6 +43,8 @@ class Provenance:
     built: Built
     record: Record
     adopted: bool = False  # Someone else made the VM. Unlike `built.adopted`, this outlasts `replace`.
+    halted: bool = False  # `stop` shut it down, and only `start` is to start it.
+    moving_to: str = ""  # A copy may be on that hypervisor. If a whole one is, that is the VM, and this is not.
 
     def to_details(self) -> dict[str, Any]:
         """The form that goes into `Mark.details`."""
@@ -55,14 +60,14 @@ class Provenance:
             for nic in details["built"]["nics"]
         ]
         # Left out while unset, so that the mark of a VM that Kiln made keeps format 1.
-        for holder, key in ((details, ADOPTED), (details["built"], "adopted"), (details["built"], "host_key")):
-            if not holder[key]:
+        for holder, keys in ((details, (ADOPTED, "halted", "moving_to")), (details["built"], _LATER)):
+            for key in (key for key in keys if not holder[key]):
                 del holder[key]
         return details
 
     @classmethod
     def from_details(cls, details: Mapping[str, Any]) -> Provenance:
-        nics = tuple(map(_nic, details["built"]["nics"]))
+        nics = tuple(map(read_nic, details["built"]["nics"]))
         return cls(
             cluster=details["cluster"],
             host=details["host"],
@@ -71,10 +76,12 @@ class Provenance:
             built=Built(**{**details["built"], "nics": nics}),
             record=Record(**details["record"]),
             adopted=details.get(ADOPTED, False),
+            halted=details.get("halted", False),
+            moving_to=details.get("moving_to", ""),
         )
 
 
-def _nic(stored: Mapping[str, Any]) -> NicSpec:
+def read_nic(stored: Mapping[str, Any]) -> NicSpec:
     given: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}
     given["routes"] = tuple(Route(**route) for route in stored.get("routes", ()))
     return NicSpec(**given)

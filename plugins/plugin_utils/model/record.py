@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+# The core's facts. They are about hypervisors and not about etcd's contents, so a backup neither has nor resets them.
+EPOCH = "epoch"  # How often hypervisors were abandoned.
+ABANDONED = "abandoned "  # Followed by a hypervisor's name: the epoch that began then.
+
 
 @dataclass(frozen=True)
 class Record:
@@ -12,7 +16,19 @@ class Record:
 
     serial: int = 0
     founded: bool = False
-    facts: Mapping[str, str] = field(default_factory=dict)  # The distribution's own: short, and never a secret.
+    facts: Mapping[str, str] = field(default_factory=dict)  # Short, and never a secret.
+
+    @property
+    def epoch(self) -> int:
+        return int(self.facts.get(EPOCH, 0))
+
+    @property
+    def abandoned(self) -> dict[str, int]:
+        return {key.removeprefix(ABANDONED): int(n) for key, n in self.facts.items() if key.startswith(ABANDONED)}
+
+    @property
+    def distribution_facts(self) -> dict[str, str]:
+        return {key: value for key, value in self.facts.items() if key != EPOCH and not key.startswith(ABANDONED)}
 
 
 @dataclass
@@ -25,7 +41,7 @@ class Records:
     def read(self, copies: Mapping[str, Record]) -> None:
         """Take in all the copies that were found, and adopt the newest."""
         self.copies = dict(copies)
-        self.current = max([self.current, *copies.values()], key=lambda record: (record.serial, record.founded))
+        self.current = max([self.current, *copies.values()], key=lambda each: (each.epoch, each.serial, each.founded))
 
     def wrote(self, keeper: str, copy: Record | None) -> None:
         """None where the keeper is gone."""

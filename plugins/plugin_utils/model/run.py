@@ -38,6 +38,7 @@ class Run:
     records: Records = field(default_factory=Records)
     locked: bool = False  # It holds the state folder's lock.
     prepared: bool = False
+    restores_server: bool = False  # `replace` has come to the only server.
     gone: bool = False  # The last survey of a `destroy` heard from every hypervisor, and found nothing left.
     planned: list[str] = field(default_factory=list)  # Every change so far, for the note of a failure.
     failures: list[str] = field(default_factory=list)  # The summary fails the run with these.
@@ -62,6 +63,10 @@ class Run:
     @property
     def only_looks(self) -> bool:
         return self.operation in ("status", "render", "discover")
+
+    @property
+    def restores(self) -> bool:
+        return self.operation == "restore" or self.restores_server
 
     @property
     def may_change(self) -> bool:

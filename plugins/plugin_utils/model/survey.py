@@ -45,6 +45,13 @@ class FoundVm:
     hypervisor: str
     detail: Any = field(default=None, repr=False)  # The back end's own.
     footprint: Footprint = field(default_factory=Footprint)
+    paused: bool = False
+    away: str = ""  # The host that it is on, if that is in no inventory and `hypervisor` only answers for it.
+    kept_up: bool = False  # The hypervisor would start it again if its guest shut down.
+
+    @property
+    def place(self) -> str:
+        return self.away or self.hypervisor
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,8 @@ class Survey:
 
     vms: tuple[FoundVm, ...] = ()  # Of every cluster with this cluster's name, whatever its id.
     others: tuple[OtherVm, ...] = ()
+    # By each of its peers that is down, the ids of the VMs there that may be this cluster's.
+    hidden: Mapping[str, Sequence[str]] = field(default_factory=dict)
     remnants: Mapping[str, int] = field(default_factory=dict)  # Root disk generation by VM name, where the VM is gone.
     free_memory: int = 0
     arch: str = "x86_64"  # Or aarch64.

@@ -79,7 +79,7 @@ def write_access_files(run: Run, *, for_user: bool) -> bool:
 
 
 def _host_key(run: Run, machine: Machine) -> str:
-    return (machine.built and machine.built.host_key) or run.secrets.host_key(machine.vm_name).public
+    return (machine.built and machine.built.host_key) or run.secrets.host_key(machine.vm_name, machine.epoch).public
 
 
 def last_known_hypervisors(run: Run) -> dict[str, str]:
@@ -87,11 +87,23 @@ def last_known_hypervisors(run: Run) -> dict[str, str]:
     return {name: variables.get("kiln_hypervisor", "") for name, variables in _unobserved_hosts(run).items()}
 
 
+def recall_addresses(run: Run) -> None:
+    """For a question to the nodes that comes before their hypervisors have been asked for DHCP's addresses."""
+    for name, variables in _last_hosts(run).items():
+        if machine := run.machines.get(name):
+            machine.address = machine.address or variables.get("kiln_address")
+
+
 def _unobserved_hosts(run: Run) -> dict[str, dict[str, Any]]:
+    hosts = _last_hosts(run) if run.unobserved else {}
+    return {name: variables for name, variables in hosts.items() if variables.get("kiln_hypervisor") in run.unobserved}
+
+
+def _last_hosts(run: Run) -> dict[str, dict[str, Any]]:
     try:
-        hosts = yaml.safe_load(run.state.read(OVERLAY) or "")["all"]["hosts"] if run.unobserved else {}
-        return {name: variables for name, variables in hosts.items() if variables["kiln_hypervisor"] in run.unobserved}
-    except (yaml.YAMLError, KeyError, TypeError, AttributeError):
+        hosts = yaml.safe_load(run.state.read(OVERLAY) or "")["all"]["hosts"]
+        return {name: dict(variables) for name, variables in hosts.items()}
+    except (yaml.YAMLError, KeyError, TypeError, ValueError, AttributeError):
         return {}
 
 

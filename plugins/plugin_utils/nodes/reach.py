@@ -1,8 +1,8 @@
-"""Waits for nodes to answer over SSH, and keeps their keys and password as the inventory has them."""
+"""Waits for nodes to answer over SSH, and keeps their logins, networks and file systems as the inventory has them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +13,10 @@ from ..model.machine import Machine
 from ..model.run import Run
 from ..output import warn
 from .access import has_kilns_key
+from .disks import disk_changes, disk_inputs
 from .doubts import doubts_of
-from .scripts import assignments
+from .network import STAMP, network_changes, reconfigure
+from .scripts import TELL, assignments, parse_told
 from .ssh import Ssh
 from .waiting import GaveUp, NotYet, for_each, wait_for
 
@@ -26,7 +28,7 @@ _CHANGES = {
 
 
 def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> dict[str, list[Change]]:
-    """Set each machine's `reached`, and its `error` if it was awaited. Gives the changes to their logins.
+    """Set each machine's `reached`, and its `error` if it was awaited. Gives the changes within them.
 
     Those whose address should be looked up again end in the run's `Doubts`. The next call takes only them.
     """
@@ -34,13 +36,14 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
     machines = [machine for machine in machines if machine.name in doubts.names or not doubts.names]
     doubted = set()
     ssh = Ssh(run)
-    script = Path(__file__).with_name("login.sh").read_text()
+    script = "".join(Path(__file__).with_name(name).read_text() for name in ("login.sh", "disks.sh"))
+    script += f"{TELL}if [ -e {STAMP} ]; then tell network <{STAMP}; fi\n"
 
-    def log_in(machine: Machine) -> list[str]:
+    def log_in(machine: Machine) -> str:
         if machine.spec is None or machine.built is None:
             raise KilnError("it is not in the inventory")
         if not has_kilns_key(machine):
-            return wait_for("SSH", lambda: ssh.run(machine, "true"), timeout=_patience(machine, wait)).stdout.split()
+            return wait_for("SSH", lambda: ssh.run(machine, "true"), timeout=_patience(machine, wait)).stdout
         login = Login.of(replace(machine.spec, vm_name=machine.vm_name), run.secrets)
         inputs = {
             "first_boot": "" if machine.built.adopted else machine.built.first_boot,
@@ -50,9 +53,10 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
             "tag": KEY_TAG,
             "hash": login.password_hash or "",
             "apply": "yes" if apply else "",
+            **disk_inputs(machine, machine.spec),
         }
 
-        def probe() -> list[str]:
+        def probe() -> str:
             reply = ssh.run(machine, assignments(**inputs) + script, timeout=90, check=False)
             # Early in first boot, sudo may not know the user yet.
             if reply.status == _STILL_BOOTING or (reply.status and reply.stderr.startswith("sudo:")):
@@ -61,7 +65,7 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
                 raise KilnError(f"cannot set up the login: {reply.stderr.strip()}")
             if machine.port not in (None, machine.connection.port):
                 ssh.find_port(machine)  # First boot has ended, and may have moved sshd.
-            return reply.stdout.split()
+            return reply.stdout
 
         if machine.address is None:
             raise KilnError("no DHCP lease, guest agent or ARP entry gave its address; set vm_ip, or install the agent")
@@ -74,7 +78,8 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
                 doubted.add(machine.name)
             raise GaveUp(error.stage, limit, error.last) from None
 
-    words, errors = for_each("first boot and SSH", machines, log_in)
+    replies, errors = for_each("first boot and SSH", machines, log_in)
+    words = {name: reply.split() for name, reply in replies.items()}
     run.keep(replace(doubts, names=doubted))
     for machine in machines:
         machine.reached = machine.name in words
@@ -86,7 +91,19 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
         if machine.fresh and "cloud-init-errors" in words.get(machine.name, ()):
             warn(f"{machine.name}: cloud-init reported errors; run `cloud-init status --long` on it")
     changes = {name: [change for word, change in _CHANGES.items() if word in said] for name, said in words.items()}
+    networks = _networks(run, [m for m in machines if m.reached and has_kilns_key(m)], replies, apply=apply)
+    for name, listed in changes.items():
+        listed += [*disk_changes(name, words[name]), *networks.get(name, ())]
+        run.machines[name].changes += [] if apply else listed
     return {name: listed for name, listed in changes.items() if listed}
+
+
+def _networks(
+    run: Run, machines: Sequence[Machine], replies: Mapping[str, str], *, apply: bool
+) -> dict[str, list[Change]]:
+    changes = {m.name: network_changes(m, parse_told(replies[m.name]).get("network", "")) for m in machines}
+    left = reconfigure(run, [machine for machine in machines if changes[machine.name]]) if apply else set()
+    return {name: listed for name, listed in changes.items() if name not in left}
 
 
 def _patience(machine: Machine, wait: bool) -> int:

@@ -17,6 +17,7 @@ from typing import IO
 from ...module_utils.errors import KilnError
 from ..model.machine import Machine
 from ..model.run import Run
+from ..model.sudo import as_root
 from ..output import trace
 from ..state.folder import SSH_CONFIG
 from .access import has_kilns_key, has_ssh, user_login
@@ -26,12 +27,6 @@ _SSH_FAILED = 255
 _USUAL_PORT = 22
 # It needs no shell on the bastion, and ends when its input closes, so that it cannot outlive a run that is killed.
 _TUNNEL = 'exec 3<&0; { cat <&3; kill $$; } >/dev/null 2>&1 & exec ssh -N "$@"'
-_AS_ROOT = 'if [ "$(id -u)" = 0 ]; then exec {0}; else exec sudo -n {0}; fi'
-# The password is the first line of the input, and must not reach the command where sudo does not ask for it.
-_AS_ROOT_BY_PASSWORD = (
-    'if [ "$(id -u)" = 0 ]; then read -r _; exec {0}; '
-    "elif sudo -n true 2>/dev/null; then read -r _; exec sudo -n {0}; else exec sudo -S -p '' {0}; fi"
-)
 # The braces make the shell read the whole script first, so that no command in it can swallow the rest.
 _WHOLE_SCRIPT = "{{\n{}\n}} </dev/null\n"
 
@@ -115,7 +110,7 @@ class Ssh:
         if machine.connection.port not in (None, _USUAL_PORT) and machine.port is None:
             self.find_port(machine)
         password = _sudo_password(machine)
-        command_line = [*self._ssh(machine), (_AS_ROOT_BY_PASSWORD if password else _AS_ROOT).format(command)]
+        command_line = [*self._ssh(machine), as_root(command, by_password=bool(password))]
         trace(machine.name, command_line)
         # Files, not pipes: the kept connection inherits them, and a pipe would stay open for as long as it lives.
         with (

@@ -75,7 +75,7 @@ def _texts(run: Run, steps: Steps, now: datetime, version: int) -> dict[str, str
         "format": version,
         "created": now.isoformat(timespec="seconds"),
         "distribution": run.cluster.distribution,
-        "facts": dict(run.record.facts),
+        "facts": run.record.distribution_facts,
     }
     return {
         _MANIFEST: json.dumps(manifest, indent=2),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from copy import deepcopy
 
 from ...module_utils.changes import Change, Kind
@@ -16,10 +17,11 @@ from ..model.run import Run
 from ..output import say, warn
 from ..planning.planner import plan_machines
 from ..providers.backend import Intent
-from . import replacement
 from .backup import take_backup
+from .courses import Course, course_of
+from .power import start_turns, stop_turns
 from .quorum import Quorum
-from .rolling import lease_for, member_steps
+from .rolling import await_cluster, lease_for, member_steps
 from .schedule import (
     Schedule,
     Turn,
@@ -27,8 +29,6 @@ from .schedule import (
     guard,
     rebuilt_in,
     refuse_workers_ahead,
-    replace_turns,
-    site_turns,
     stops_the_api,
     upgrade_turns,
 )
@@ -43,15 +43,19 @@ def plan(run: Run) -> Schedule:
     steps = member_steps(run)
     if run.operation == "upgrade" and steps is None:
         raise KilnError(f"cluster {run.cluster.name} has no Kubernetes to upgrade; run site.yml first")
-    if steps is None or not _needs_the_api(run):
-        schedule = Schedule(_turns(run, {}, frozenset()))
+    if run.operation in ("stop", "start"):
+        return _plan_power(run, steps)
+    course = course_of(run, steps)
+    if steps is None or not course.needs_the_api:
+        schedule = Schedule(course.turns({}, frozenset()))
         _rehearse_rebuilds(run, schedule)
         _announce(run, schedule, None)
     else:
         with steps.connect() as api:
-            schedule = _plan_for_cluster(run, steps, api)
-    if run.operation == "replace" and not run.check_mode:
-        replacement.begin(run, replacement.chosen(run))
+            schedule = _plan_for_cluster(run, steps, api, course)
+    if not run.check_mode:
+        schedule.sequel = course.sequel
+        course.begin()
     return schedule
 
 
@@ -64,57 +68,70 @@ def report_restarts(run: Run, schedule: Schedule) -> None:
             run.machines[name].changes.append(change)
 
 
-def _needs_the_api(run: Run) -> bool:
-    if run.operation == "upgrade":
-        return True
-    if run.operation == "replace":
-        return any(machine.role is not Role.VM for machine in replacement.chosen(run))
-    if any(run.machines[turn.names[0]].role is not Role.VM for turn in site_turns(run, {}, ())):
-        return True
-    # Then only to look for what an interrupted run left, which is not worth waiting for a cluster in trouble.
-    troubled = run.failures or any(server.error for server in run.control_plane)
-    concerned = any(machine.awaited or machine.leaving for machine in run.members)
-    return concerned and not troubled and not run.check_mode and any(server.running for server in run.control_plane)
+def _plan_power(run: Run, steps: Steps | None) -> Schedule:
+    """Neither may depend on the API, which is down before the one and after the other."""
+    schedule = Schedule(stop_turns(run) if run.operation == "stop" else start_turns(run))
+    is_whole = all(server.running for server in run.control_plane if server.spec and server.spec.state == "running")
+    serves = run.operation == "stop" and schedule and is_whole and any(server.running for server in run.control_plane)
+    _announce(
+        run, schedule, f"take an {steps.snapshot_of} snapshot" if serves and steps and steps.snapshot_of else None
+    )
+    if steps and serves and not run.check_mode:
+        _before_stopping(run, steps)
+    elif run.operation == "start" and not (schedule or run.check_mode):
+        await_cluster(run)
+    return schedule
 
 
-def _turns(run: Run, nodes: Mapping[str, Node], down: frozenset[str]) -> list[Turn]:
-    if run.operation == "replace":
-        machines = replacement.chosen(run)
-        return replace_turns(machines, replacement.already_rebuilt(run, machines), nodes, down)
-    return site_turns(run, nodes, down)
+def _before_stopping(run: Run, steps: Steps) -> None:
+    with ExitStack() as stack:
+        try:
+            api = stack.enter_context(steps.connect())
+            server = api.wait_until_ready(0)[0]
+        except KilnError as error:
+            warn(f"The cluster stops without a backup, as its API does not answer: {error}")
+            return
+        lease = lease_for(run, api)
+        lease.take()
+        lease.release()
+        if steps.snapshot_of:
+            take_backup(run, steps, server, "before-stop")
 
 
-def _plan_for_cluster(run: Run, steps: Steps, api: Api) -> Schedule:
+def _plan_for_cluster(run: Run, steps: Steps, api: Api, course: Course) -> Schedule:
     ready = api.wait_until_ready(min(steps.timeout, _PATIENCE))
     nodes = list_nodes(api)
     if run.operation != "upgrade":
         _note_unfinished_upgrades(run, nodes)
-        if not _turns(run, nodes, frozenset()):
+        if not course.turns(nodes, frozenset()) and run.operation != "abandon":
             return Schedule()
     quorum = Quorum.observe(run, steps, api)
     if run.operation == "upgrade":
         schedule = _schedule_upgrade(run, steps, nodes, quorum)
     else:
-        schedule = Schedule(_turns(run, nodes, quorum.down))
+        schedule = Schedule(course.turns(nodes, quorum.down))
     outages = _rehearse(run, schedule.turns, quorum)
     if not schedule:
         # A run may have been killed between its last node and its end.
         if run.operation == "upgrade" and not (run.check_mode or run.limited or run.failures):
             steps.conclude(run.operation)
         return schedule
-    refuse_to_lose(run, api, [run.machines[name] for turn in schedule.turns if turn.leaves for name in turn.names])
-    if run.operation in (Verb.UPGRADE, Verb.REPLACE):
+    refuse_to_lose(run, api, [run.machines[name] for turn in schedule.turns if turn.erases for name in turn.names])
+    if run.operation in (Verb.UPGRADE, Verb.REPLACE) and not run.restores:
         machines = [run.machines[name] for turn in schedule.turns for name in turn.names]
         steps.prepare(run.operation, [machine for machine in machines if machine.role is not Role.VM])
     _rehearse_rebuilds(run, schedule)
-    snapshots = steps.snapshot_of and (run.operation == "upgrade" or bool(outages))
+    restores = any(turn.verb is Verb.RESTORE for turn in schedule.turns)  # That turn takes its own.
+    snapshots = steps.snapshot_of and (run.operation == "upgrade" or bool(outages)) and not restores
     _announce(run, schedule, f"take an {steps.snapshot_of} snapshot" if snapshots else None)
-    if outages:
+    if restores:
+        warn(f"The Kubernetes API is down from the rebuild of {outages[-1]}, the only server, until its restore")
+    elif outages:
         warn(f"With so few servers, the Kubernetes API is down while each of these restarts: {', '.join(outages)}")
     if not run.check_mode:
         lease = lease_for(run, api)
         lease.take()
-        schedule.holds_lease = True
+        schedule.holds_lease = not restores  # Then the next round gives it up.
         with lease.kept():
             if snapshots:
                 take_backup(run, steps, ready[0], "before-upgrade" if run.operation == "upgrade" else "before-restart")
@@ -177,8 +194,15 @@ def _describe(run: Run, turn: Turn) -> str:
     if run.machines[turn.names[0]].role is Role.VM or member_steps(run) is None:
         return str(turn)
     end = "take Kubernetes off" if run.machines[turn.names[0]].bare else "delete the VM"
+    move = "migrate, wait until healthy" if turn.live else "drain, stop, copy, start, wait until healthy, uncordon"
     stages = {
-        Verb.REMOVE: f"drain, remove from the cluster, {end}",
+        Verb.REMOVE: f"drain, remove from the cluster, {end}" if turn.intent else "remove from the cluster",
+        Verb.RESTORE: "drain, back up, swap the disk, restore, rejoin the other nodes, wait until healthy",
+        Verb.MOVE: "copy" if turn.down else move,
+        Verb.TIDY: "delete",
+        Verb.UPDATE: "install, wait until healthy",
+        Verb.STOP: "shut down",
+        Verb.START: "wait until healthy",
         Verb.REPLACE: "stage the new disk, drain, remove from the cluster, swap the disk, rejoin, wait until healthy",
         Verb.REJOIN: "join, wait until healthy",
         Verb.UNCORDON: "wait until healthy, uncordon",

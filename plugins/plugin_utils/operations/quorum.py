@@ -42,6 +42,9 @@ class Quorum:
     def with_healthy(self, server: str) -> Quorum:
         return replace(self, voters=self.voters | {server}, healthy=self.healthy | {server})
 
+    def with_down(self, server: str) -> Quorum:
+        return replace(self, healthy=self.healthy - {server}, errors={**self.errors, server: "it stops too"})
+
     def stops_without(self, server: str) -> bool:
         """Whether the API is down for as long as the server is."""
         return len(self.healthy - {server}) < self._needed(len(self.voters))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from pathlib import Path
+from typing import Any
 
 from ...module_utils.changes import Kind
 from ...module_utils.errors import KilnError
@@ -10,6 +12,7 @@ from ..inventory.problems import name_some
 from ..model.machine import Machine
 from ..model.run import Run
 from ..state.folder import REPLACE_NOTE
+from .steps import Steps
 
 _FORMAT = 1
 
@@ -45,6 +48,32 @@ def begin(run: Run, machines: list[Machine]) -> None:
         run.state.write(REPLACE_NOTE, json.dumps({"format": _FORMAT, "generations": generations}))
 
 
+def only_server(run: Run, steps: Steps | None) -> Machine | None:
+    """If it is to be replaced. It cannot rejoin, so the cluster comes back from a backup."""
+    servers = [server for server in run.control_plane if server.exists]
+    is_alone = len(servers) == 1 and servers[0].name in run.selection and not run.unobserved
+    return servers[0] if is_alone and steps and steps.snapshot_of else None
+
+
+def note_backup(run: Run, backup: Path | None) -> None:
+    """The one that the only server comes back from; None once it has."""
+    note = {"format": _FORMAT, "generations": _noted(run), "backup": backup and str(backup), "restored": not backup}
+    run.state.write(REPLACE_NOTE, json.dumps(note))
+
+
+def noted_backup(run: Run) -> Path | None:
+    file = _note(run).get("backup")
+    return Path(file) if file else None
+
+
+def is_restored(run: Run) -> bool:
+    return bool(_note(run).get("restored"))
+
+
+def is_rebuilt(run: Run, machine: Machine) -> bool:
+    return _generation(machine) > _noted(run).get(machine.name, _generation(machine))
+
+
 def end(run: Run) -> None:
     (run.state.path / REPLACE_NOTE).unlink(missing_ok=True)
 
@@ -53,7 +82,11 @@ def end_if_finished(run: Run) -> None:
     """After a good run of site.yml, which joins rebuilt nodes too. A later `replace` must not resume what is done."""
     noted = _noted(run)
     machines = [run.machines[name] for name in noted if name in run.machines]
-    if noted and all(machine.selected and _generation(machine) > noted[machine.name] for machine in machines):
+    if (
+        noted
+        and not noted_backup(run)
+        and all(machine.selected and _generation(machine) > noted[machine.name] for machine in machines)
+    ):
         end(run)
 
 
@@ -63,8 +96,12 @@ def _generation(machine: Machine) -> int:
 
 def _noted(run: Run) -> dict[str, int]:
     """The generations at the start of an unfinished run."""
+    return dict(_note(run).get("generations", {}))
+
+
+def _note(run: Run) -> dict[str, Any]:
     try:
         note = json.loads(run.state.read(REPLACE_NOTE) or "")
-        return dict(note["generations"]) if note["format"] == _FORMAT else {}
+        return {**note, "generations": dict(note["generations"])} if note["format"] == _FORMAT else {}
     except (ValueError, KeyError, TypeError):
         return {}

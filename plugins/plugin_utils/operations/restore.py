@@ -56,9 +56,21 @@ def restore(run: Run, backup: Backup) -> None:
             f"restore needs every control-plane VM running, or {name_some(unready)} could come back with the old "
             "cluster; start it, or delete its VM so that Kiln makes a new one"
         )
-    run.remember(founded=True, facts={**dict.fromkeys(run.record.facts), **backup.facts})
+    run.remember(founded=True, facts={**dict.fromkeys(run.record.distribution_facts), **backup.facts})
     _steps(run).restore(backup.snapshot)
     run.notes.append(f"Restored from {backup.file} of {backup.created}.")
+
+
+def restore_only_server(run: Run, file: Path) -> None:
+    take_whole_cluster(run)
+    restore(run, read_backup(file, run.scratch_dir))
+
+
+def take_whole_cluster(run: Run) -> None:
+    """Every node rejoins a restored cluster, whichever ones --limit names."""
+    run.limited, run.restores_server = False, True
+    for machine in run.machines.values():
+        machine.selected = True
 
 
 def _plain(run: Run, steps: Steps, file: Path, snapshot: Path) -> Backup:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import socket
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from ...module_utils.errors import KilnError
 from ..inventory.specs import Role
@@ -18,7 +18,11 @@ from ..model.machine import Machine
 from ..model.run import Run
 from ..nodes.waiting import NotYet, for_each, wait_for
 from ..output import say
+from . import replacement
+from .backup import take_backup
 from .quorum import Quorum
+from .reboots import install_updates, note_reboot
+from .restore import restore_only_server
 from .schedule import Turn, Verb, guard
 from .steps import Steps, steps_for
 
@@ -43,41 +47,73 @@ def open_turn(run: Run, turn: Turn) -> None:
     steps, machines = member_steps(run), _members(run, turn)
     if steps is None or not machines or not turn.disrupts:
         return
+    if not turn.down:
+        _take_out(run, steps, turn, machines)
+    # A hypervisor that keeps a VM up would undo a shutdown that it had not ordered.
+    stopping = [
+        m for m in machines if turn.intent and not turn.live and m.running and not (m.found and m.found.kept_up)
+    ]
+    _on_each(turn, stopping, steps.shut_down)
+
+
+def _take_out(run: Run, steps: Steps, turn: Turn, machines: Sequence[Machine]) -> None:
     with steps.connect() as api, (lease := lease_for(run, api)).kept():
         api.wait_until_ready(steps.timeout)
         lease.take()
         _guard(run, steps, api, turn)
         # An earlier turn's pods may have got new volumes here.
-        refuse_to_lose(run, api, machines if turn.leaves else ())
-        _drain(run, api, turn, machines)
-        # Again, because a drain can take minutes.
-        _guard(run, steps, api, turn)
+        refuse_to_lose(run, api, machines if turn.erases else ())
+        if turn.drains:
+            _drain(run, api, turn, machines)
+            # Again, because a drain can take minutes.
+            _guard(run, steps, api, turn)
         if turn.leaves:
             steps.leave(api, machines[0])
             api.servers = [server for server in api.servers if server is not machines[0]]
             delete_node(api, machines[0].hostname, steps.timeout)
-    if turn.intent and machines[0].running:
-        steps.shut_down(machines[0])
+        elif turn.verb is Verb.RESTORE:
+            replacement.note_backup(run, take_backup(run, steps, machines[0], "before-replace"))
 
 
 def close_turn(run: Run, turn: Turn) -> None:
-    """Do the distribution's part, and put the machines back in service once they are healthy."""
+    """Do what is left for the guest or the distribution, and put the machines back in service once they are healthy."""
+    if turn.verb is Verb.UPDATE:
+        install_updates(run, turn)
+    elif turn.verb is Verb.RESTORE and (backup := replacement.noted_backup(run)):
+        restore_only_server(run, backup)
+        replacement.note_backup(run, None)
+        return
     steps = member_steps(run)
     machines = [machine for machine in _members(run, turn) if machine.running]
-    if steps is None or not machines or turn.verb is Verb.REMOVE:
-        return
-    with steps.connect() as api, lease_for(run, api).kept():
+    if steps and machines and turn.verb is not Verb.REMOVE:
+        _put_back(run, steps, turn, machines)
+    if run.operation == "reboot":
+        note_reboot(run, turn.names)
+
+
+def _put_back(run: Run, steps: Steps, turn: Turn, machines: Sequence[Machine]) -> None:
+    with steps.connect() as api, nullcontext() if turn.verb is Verb.START else lease_for(run, api).kept():
         if turn.verb is Verb.UPGRADE:
             _on_each(turn, machines, steps.upgrade)
-        elif turn.verb is Verb.RESTART and turn.intent is None:
-            _on_each(turn, machines, steps.restart)
+        elif turn.verb in (Verb.RESTART, Verb.REBOOT) and turn.intent is None:
+            _on_each(turn, machines, steps.restart if turn.verb is Verb.RESTART else steps.reboot)
         elif turn.verb in (Verb.REPLACE, Verb.REJOIN):
             _on_each(turn, machines, lambda machine: steps.join(api, machine))
-        _gate(steps, api, turn, machines)
+        # Servers that start may need the workers' pods to become Ready, so that is asked at the end.
+        _gate(steps, api, turn, machines, ready=turn.verb is not Verb.START)
         for machine in machines:
-            if turn.disrupts:
+            if (turn.disrupts and not turn.live) or turn.verb is Verb.START:
                 steps.note_restart(machine)
             uncordon(api, machine.hostname)
+
+
+def await_cluster(run: Run) -> None:
+    """The end of `start`."""
+    machines = [machine for machine in run.members if machine.awaited]
+    if (steps := member_steps(run)) and machines:
+        with steps.connect() as api:
+            api.wait_until_ready(steps.timeout)
+            _gate(steps, api, Turn(Verb.START, tuple(machine.name for machine in machines)), machines, fresh=False)
 
 
 def finish(run: Run, *, conclude: bool) -> None:
@@ -124,7 +160,9 @@ def _drain(run: Run, api: Api, turn: Turn, machines: Sequence[Machine]) -> None:
         raise
 
 
-def _gate(steps: Steps, api: Api, turn: Turn, machines: Sequence[Machine]) -> None:
+def _gate(
+    steps: Steps, api: Api, turn: Turn, machines: Sequence[Machine], *, ready: bool = True, fresh: bool = True
+) -> None:
     """Healthy means: a server's own API and etcd answer, the kubelet has reported since now, and the Node is Ready."""
 
     def serving(machine: Machine) -> None:
@@ -138,9 +176,9 @@ def _gate(steps: Steps, api: Api, turn: Turn, machines: Sequence[Machine]) -> No
     _, errors = for_each("the health gate", [m for m in machines if m.role is Role.CONTROL_PLANE], wait_until_serving)
     if not errors:
         beats = heartbeats(api)
-        since = {machine.hostname: beats.get(machine.hostname, "") for machine in machines}
+        since = {machine.hostname: beats.get(machine.hostname, "") for machine in machines if fresh}
         # Where the user brings the CNI, any Ready node shows that it has been installed.
-        ready = steps.has_cni() or any(node.ready for node in list_nodes(api).values())
+        ready = ready and (steps.has_cni() or any(node.ready for node in list_nodes(api).values()))
         _, errors = wait_for_nodes(api, machines, ready=ready, timeout=steps.timeout, since=since)
     if errors:
         logs = [steps.diagnose(machine) for machine in machines if machine.name in errors]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 
 from ...module_utils.changes import Kind
 from ...module_utils.errors import KilnError
@@ -24,19 +24,41 @@ class Verb(StrEnum):
     UPGRADE = "upgrade"
     REPLACE = "replace"
     REMOVE = "remove"
+    RESTORE = "restore"  # The only server's replacement.
+    REBOOT = "reboot"
+    UPDATE = "update"
+    STOP = "stop"
+    START = "start"
+    MOVE = "move"
+    TIDY = "tidy"  # Delete what a move left behind.
     # What is left of a turn that was killed after its work: for a rebuilt node the join, for others the uncordon.
     REJOIN = "rejoin"
     UNCORDON = "uncordon"
 
 
+class Sequel(Enum):
+    """What the turns make due. Each ends in another round of turns."""
+
+    TURNS = auto()
+    KUBERNETES = auto()  # The distribution's role,
+    MACHINES = auto()  # and before that the VMs that are missing.
+
+
+_HARMLESS = (Verb.REJOIN, Verb.UNCORDON, Verb.UPDATE, Verb.START, Verb.TIDY)
+# site.yml ends these turns, whichever playbook began them.
+_ENDED_BY_SITE = (Verb.RESTART, Verb.REMOVE, Verb.REPLACE, Verb.RESTORE, Verb.REBOOT, Verb.MOVE)
+
+
 @dataclass(frozen=True)
 class Turn:
-    """Machines that are out of service together. A control-plane node is always alone in its turn."""
+    """Machines that are out of service together. A control-plane node is alone, unless all stop or start."""
 
     verb: Verb
     names: tuple[str, ...]
     intent: Intent | None = None  # What their hypervisor does, in the middle of the turn.
     detail: str = ""
+    live: bool = False  # Its pods keep running.
+    down: bool = False  # It is out of service already, so there is nothing to guard or drain, and perhaps no API.
 
     @property
     def leaves(self) -> bool:
@@ -44,12 +66,20 @@ class Turn:
 
     @property
     def disrupts(self) -> bool:
-        return self.verb not in (Verb.REJOIN, Verb.UNCORDON)
+        return self.verb not in _HARMLESS
+
+    @property
+    def drains(self) -> bool:
+        return self.disrupts and not (self.live or self.down)
+
+    @property
+    def erases(self) -> bool:
+        return self.leaves or self.verb is Verb.RESTORE
 
     def awaits_boot(self, run: Run) -> bool:
-        spec = run.inventory.nodes.get(self.names[0])
-        boots = self.intent in (Intent.RESTART, Intent.REBUILD) or self.verb is Verb.REJOIN
-        return boots and bool(spec and spec.boot_timeout)
+        specs = map(run.inventory.nodes.get, self.names)
+        boots = self.intent in (Intent.RESTART, Intent.REBUILD, Intent.START, Intent.MOVE) or self.verb is Verb.REJOIN
+        return boots and any(spec and spec.boot_timeout for spec in specs)
 
     def __str__(self) -> str:
         return f"{self.verb} {', '.join(self.names)}" + (f" ({self.detail})" if self.detail else "")
@@ -60,6 +90,7 @@ class Schedule:
     turns: list[Turn] = field(default_factory=list)
     finale: list[str] = field(default_factory=list)  # The cluster-wide upgrades, after the last turn.
     holds_lease: bool = False
+    sequel: Sequel | None = None
     ahead: list[str] = field(default_factory=list)  # The steps still to come, which run in this order or not at all.
 
     def start(self) -> None:
@@ -93,16 +124,30 @@ def site_turns(run: Run, nodes: Mapping[str, Node], down: Collection[str]) -> li
     leaving.sort(key=lambda machine: (machine.hostname not in down, machine.role is Role.CONTROL_PLANE))
     turns = [Turn(Verb.REMOVE, (m.name,), Intent.DELETE if m.exists else None) for m in leaving if run.record.founded]
     restarts = service_restarts(run) if run.cluster.allow_restart else {}
-    for machine in _in_order([m for m in run.machines.values() if _is_up(m)], nodes, down):
+    for machine in in_order([m for m in run.machines.values() if _is_up(m)], nodes, down):
         pending = machine.pending(Kind.RESTART) if run.cluster.allow_restart else []
         if pending:
             fields = ", ".join(dict.fromkeys(change.field for change in pending))
             turns.append(Turn(Verb.RESTART, (machine.name,), Intent.RESTART, f"its VM: {fields}"))
         elif restarts.get(machine.name):
             turns.append(Turn(Verb.RESTART, (machine.name,), detail=", ".join(restarts[machine.name])))
-        elif _unfinished(machine, nodes) in (Verb.RESTART, Verb.REMOVE, Verb.REPLACE):
+        elif unfinished(machine, nodes) in _ENDED_BY_SITE:
             turns.append(Turn(Verb.UNCORDON, (machine.name,)))
     return turns
+
+
+def uncordon_turns(run: Run, nodes: Mapping[str, Node], verb: Verb, but: Collection[str] = ()) -> list[Turn]:
+    """For the nodes whose turn of this kind was cut short after its work."""
+    cut_short = (m for m in run.members if _is_up(m) and m.name not in but and unfinished(m, nodes) == verb)
+    return [Turn(Verb.UNCORDON, (machine.name,)) for machine in cut_short]
+
+
+def batched(run: Run, machines: Sequence[Machine]) -> list[Sequence[Machine]]:
+    """Each server alone, and then the others in batches."""
+    others = [machine for machine in machines if machine.role is not Role.CONTROL_PLANE]
+    size = run.cluster.settings["cluster_upgrade_batch"]
+    alone: list[Sequence[Machine]] = [[machine] for machine in machines if machine.role is Role.CONTROL_PLANE]
+    return alone + [others[start : start + size] for start in range(0, len(others), size)]
 
 
 def upgrade_turns(
@@ -118,11 +163,8 @@ def upgrade_turns(
 
     _refuse_unsupported(states)
     answering = [m for m in run.members if _is_up(m) and not states[m.name].error]
-    due = _in_order([m for m in answering if jumps(m) or _unfinished(m, nodes) == Verb.UPGRADE], nodes, down)
-    workers = [machine for machine in due if machine.role is Role.WORKER]
-    size = run.cluster.settings["cluster_upgrade_batch"]
-    batches = [[machine] for machine in due if machine not in workers]
-    batches += [workers[start : start + size] for start in range(0, len(workers), size)]
+    due = in_order([m for m in answering if jumps(m) or unfinished(m, nodes) == Verb.UPGRADE], nodes, down)
+    batches = batched(run, due)
     return [Turn(Verb.UPGRADE, tuple(m.name for m in batch), detail=", ".join(jumps(batch[0]))) for batch in batches]
 
 
@@ -150,7 +192,7 @@ def replace_turns(
     machines: Sequence[Machine], rebuilt: Collection[str], nodes: Mapping[str, Node], down: Collection[str]
 ) -> list[Turn]:
     """`rebuilt` names those whose disks an interrupted run has already swapped."""
-    ordered = _in_order(machines, nodes, down)
+    ordered = in_order(machines, nodes, down)
     return [
         *(Turn(Verb.REJOIN, (m.name,)) for m in ordered if m.name in rebuilt),
         *(Turn(Verb.REPLACE, (m.name,), Intent.REBUILD) for m in ordered if m.name not in rebuilt),
@@ -161,6 +203,10 @@ def rebuilt_in(turns: Sequence[Turn]) -> list[str]:
     return [name for turn in turns if turn.intent is Intent.REBUILD for name in turn.names]
 
 
+def moved_in(turns: Sequence[Turn]) -> list[str]:
+    return [name for turn in turns if turn.verb is Verb.MOVE for name in turn.names]
+
+
 def guard(run: Run, turn: Turn, quorum: Quorum) -> Quorum:
     """Refuse a turn that the control plane cannot afford, or give the control plane as it will be afterwards."""
     machine = run.machines[turn.names[0]]
@@ -168,12 +214,12 @@ def guard(run: Run, turn: Turn, quorum: Quorum) -> Quorum:
         return quorum
     if turn.verb is Verb.REPLACE and quorum.voters <= {machine.hostname}:
         raise KilnError(
-            f"{machine.name} is the only server, and replacing it would erase the cluster; add servers first, or "
-            "run backup, destroy and restore"
+            f"{machine.name} is the only server, and Kiln has no snapshot of its own to bring the cluster back from; "
+            "add servers first"
         )
     if turn.leaves:
         quorum.allow_removal(machine.hostname)
-    elif turn.disrupts:
+    elif turn.disrupts and not turn.down:
         quorum.allow_pause(machine.hostname)
     if turn.verb is Verb.REPLACE and quorum.has_etcd and quorum.down - {machine.hostname}:
         raise KilnError(
@@ -186,7 +232,7 @@ def guard(run: Run, turn: Turn, quorum: Quorum) -> Quorum:
 
 def stops_the_api(run: Run, turn: Turn, quorum: Quorum) -> bool:
     machine = run.machines[turn.names[0]]
-    pauses = turn.disrupts and not turn.leaves and machine.role is Role.CONTROL_PLANE
+    pauses = turn.drains and not turn.leaves and machine.role is Role.CONTROL_PLANE
     return pauses and quorum.stops_without(machine.hostname)
 
 
@@ -199,10 +245,10 @@ def _refuse_unsupported(states: Mapping[str, NodeState]) -> None:
     problems.raise_any()
 
 
-def _in_order(machines: Sequence[Machine], nodes: Mapping[str, Node], down: Collection[str]) -> list[Machine]:
+def in_order(machines: Sequence[Machine], nodes: Mapping[str, Node], down: Collection[str]) -> list[Machine]:
     """The control plane first, and within each role whatever is out of service already."""
     roles = list(Role)
-    return sorted(machines, key=lambda m: (roles.index(m.role), m.hostname not in down, not _unfinished(m, nodes)))
+    return sorted(machines, key=lambda m: (roles.index(m.role), m.hostname not in down, not unfinished(m, nodes)))
 
 
 def _is_up(machine: Machine) -> bool:
@@ -215,6 +261,6 @@ def _is_orphan(run: Run, machine: Machine, nodes: Mapping[str, Node]) -> bool:
     return machine.hostname in nodes and not run.unobserved and len(namesakes) == 1
 
 
-def _unfinished(machine: Machine, nodes: Mapping[str, Node]) -> str | None:
+def unfinished(machine: Machine, nodes: Mapping[str, Node]) -> str | None:
     node = nodes.get(machine.hostname)
     return node.unfinished if node and machine.role is not Role.VM else None

@@ -15,7 +15,9 @@ from ..kubernetes.kubeconfig import Kubeconfig
 from ..kubernetes.nodes import Node, list_nodes
 from ..model.machine import Machine
 from ..model.run import Run
+from ..nodes.system import System, ask_systems
 from ..output import table
+from ..planning.copies import describe_ghost
 from ..state.folder import KUBECONFIG
 from .rolling import member_steps
 from .steps import NodeState
@@ -65,9 +67,11 @@ def gather(run: Run) -> Status:
     if kubeconfig := Kubeconfig.parse(run.state.read(KUBECONFIG)):
         status.kubeconfig_expires = _day(expiry(kubeconfig.credentials.cert))
     states, nodes, unready = _ask_cluster(run, status.problems)
+    status.problems += [describe_ghost(machine) for machine in run.machines.values() if machine.ghost]
+    systems = ask_systems(run, [machine for machine in run.machines.values() if machine.reached], "look")[0]
     for machine in run.machines.values():
         if machine.selected and (machine.exists or not machine.leaving):
-            row = _row(machine, states.get(machine.name, NodeState()))
+            row = _row(machine, states.get(machine.name, NodeState()), systems.get(machine.name, System()))
             if nodes is not None and machine.role is not Role.VM:
                 _add_node(row, nodes.get(machine.hostname), trusted=machine.name not in unready)
             status.nodes.append(row)
@@ -101,12 +105,15 @@ def _ask_cluster(run: Run, problems: list[str]) -> tuple[dict[str, NodeState], d
         return states, None, set()
 
 
-def _row(machine: Machine, state: NodeState) -> Row:
+def _row(machine: Machine, state: NodeState, system: System) -> Row:
     power = "running" if machine.running else "stopped" if machine.exists else "absent"
     pending = {
         "changes": machine.pending(Kind.LIVE),
         "restart": machine.pending(Kind.RESTART) or state.restart,
         "rebuild": machine.pending(Kind.REBUILD) or state.rebuild,
+        "move": machine.pending(Kind.MOVE),
+        "reboot": system.reboot,
+        "start": machine.halted,
         "upgrade": state.upgrades,
         "refused change": machine.pending(Kind.REFUSED),
         "removal": machine.leaving,

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..kubernetes.api import Api
 from ..model.machine import Machine
 from ..model.run import Run
+from ..nodes import system
 from ..providers.registry import load
 
 
@@ -80,6 +81,10 @@ class Steps(ABC):
     @abstractmethod
     def restart(self, machine: Machine) -> None:
         """Make the stored configuration take effect."""
+
+    def reboot(self, machine: Machine) -> None:
+        """Of a machine that is no VM."""
+        system.reboot(self.run, machine)
 
     @abstractmethod
     def upgrade(self, machine: Machine) -> None:

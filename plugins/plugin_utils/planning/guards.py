@@ -64,7 +64,7 @@ def _check_addresses_in_use(run: Run, orders: Sequence[Order], problems: Problem
     holders = {
         address: machine.name
         for machine in run.machines.values()
-        if machine.found
+        if machine.found and not machine.ghost
         for nic in machine.found.provenance.built.nics
         for address in (*nic.addresses, *nic.extra_addresses)
     }
@@ -77,7 +77,7 @@ def _check_addresses_in_use(run: Run, orders: Sequence[Order], problems: Problem
 
 
 def _check_stops_keep_the_quorum(run: Run, orders: Sequence[Order], problems: Problems) -> None:
-    """Stopping every server shuts the cluster down. Stopping most of them only breaks it."""
+    """Stopping every server shuts the cluster down. Stopping most of them only breaks it, however well they are."""
     servers = [server for server in run.control_plane if server.found]
     stopped = {order.name for order in orders if order.spec and order.spec.state == "stopped"}
     started = {order.name for order in orders if order.spec} - stopped

@@ -18,7 +18,7 @@ def check_macs(run: Run, orders: Sequence[Order], problems: Problems) -> None:
     }
     for order in orders:
         home = run.machines[order.name].hypervisor
-        if order.spec is None or home is None or order.spec.bare:
+        if order.spec is None or home is None or order.spec.bare or order.target:
             continue
         for nic in order.spec.nics:
             holders = _holders(run, home, nic)

@@ -25,6 +25,8 @@ from .orders import must_leave_first, order_for, resident
 from .preview import add_to_preview, describe_new_vms, home_of
 from .roster import adopt_record, locate, take_roster
 
+_STAGING = (Intent.STAGE, Intent.STAGE_MOVE)
+
 
 @dataclass(frozen=True)
 class Aftermath:
@@ -34,6 +36,7 @@ class Aftermath:
     intent: Intent
     provenance: Provenance | None
     running: bool
+    target: str = ""
 
 
 @dataclass
@@ -111,6 +114,7 @@ def _plan_whole(run: Run, intent: Intent, problems: Problems) -> ClusterPlan:
     if owner is None:
         refuse_if_secrets_are_lost(run)
         return ClusterPlan()
+    adopt_record(run, owner)
     ours = [vm for survey in run.surveys.values() for vm in survey.vms if vm.owner == owner]
     orders = [Order(intent, vm.provenance.host, vm.name, vm) for vm in ours]
     plan = _ask_backends(run, owner, orders, problems, whole=intent)
@@ -138,18 +142,24 @@ def take_effect(run: Run, effects: Sequence[Aftermath], failed: Collection[str])
     """Bring the machines up to date with what their hypervisors did."""
     for effect in effects:
         machine = run.machines[effect.name]
-        if machine.hypervisor in failed or machine.name in failed or effect.intent is Intent.STAGE:
+        if {effect.target or machine.hypervisor, machine.name} & set(failed) or effect.intent in _STAGING:
             continue
-        run.records.wrote(machine.vm_name, effect.provenance.record if effect.provenance else None)
+        if not machine.ghost:
+            run.records.wrote(machine.vm_name, effect.provenance.record if effect.provenance else None)
+        if effect.target:
+            machine.hypervisor = effect.target
+            machine.changes = [change for change in machine.changes if change.kind is not Kind.MOVE]
+        if effect.intent in (Intent.STOP, Intent.START):
+            machine.halted = effect.intent is Intent.STOP
         rebuilt = effect.intent is Intent.REBUILD or (effect.intent is Intent.CONVERGE and not machine.exists)
-        if rebuilt or effect.intent in (Intent.RESTART, Intent.DELETE):
+        if rebuilt or effect.intent in (Intent.RESTART, Intent.DELETE, Intent.START):
             machine.reached, machine.error, machine.console, machine.address = False, "", None, None
         if effect.intent is Intent.DELETE:
             machine.found, machine.changes = None, []
         machine.fresh |= rebuilt
         machine.running = effect.running
         machine.exists = effect.provenance is not None
-        machine.built = effect.provenance.built if effect.provenance else machine.built
+        machine.built = effect.provenance.built if effect.provenance and not machine.ghost else machine.built
         locate(run, machine)
 
 
@@ -193,16 +203,24 @@ def _ask_backends(
             continue
         if not own and not whole and (run.limited or not shared):
             continue
-        residents = [spec for m in run.machines.values() if m.hypervisor == name and (spec := resident(m))]
-        request = Request(run.inventory, owner, hypervisor, run.surveys, own, residents, shared, ledger=ledger)
+        request = replace(request_for(run, owner, name, own), shared=shared, ledger=ledger)
         request = replace(request, destroy=whole is Intent.DELETE, release=whole is Intent.RELEASE)
         plan = backends()[hypervisor.kind].plan(request, problems)
         # Any other intent is part of a stage that was selected.
         _add(run, result, name, narrow(run, name, plan, problems) if shared else plan)
-    result.effects = [Aftermath(order.name, order.intent, order.provenance, _runs_after(order)) for order in orders]
+    result.effects = [Aftermath(o.name, o.intent, o.provenance, _runs_after(o), o.target) for o in orders]
     if shared and Stage.VMS not in run.stages:
         result.effects.clear()
     return result
+
+
+def request_for(run: Run, owner: str, hypervisor: str, orders: Sequence[Order]) -> Request:
+    arriving = {order.name for order in orders if order.target}
+    machines = (m for m in run.machines.values() if m.hypervisor == hypervisor or m.name in arriving)
+    residents = [spec for machine in machines if (spec := resident(machine))]
+    refresh = run.cluster.settings["cluster_refresh_images"] and any(o.intent is Intent.STAGE for o in orders)
+    host = run.inventory.hypervisors[hypervisor]
+    return Request(run.inventory, owner, host, run.surveys, orders, residents, refresh=refresh)
 
 
 def _add(run: Run, result: ClusterPlan, hypervisor: str, plan: Plan) -> None:
@@ -217,7 +235,9 @@ def _add(run: Run, result: ClusterPlan, hypervisor: str, plan: Plan) -> None:
 def _runs_after(order: Order) -> bool:
     if order.other:
         return order.other.running
-    if order.intent in (Intent.RECORD, Intent.STAGE):
+    if order.intent is Intent.START:
+        return True
+    if order.intent in (Intent.RECORD, *_STAGING):
         return bool(order.found and order.found.running)
     return bool(order.spec and order.spec.state == "running")
 
@@ -225,7 +245,8 @@ def _runs_after(order: Order) -> bool:
 def _merge_changes(machine: Machine, order: Order, plan: ClusterPlan) -> None:
     """Give the machine the back end's changes beside the core's own, and the plan both."""
     own = [] if order.intent is Intent.REBUILD else [*machine.pending(Kind.REBUILD), *machine.pending(Kind.REFUSED)]
+    own += [change for change in machine.pending(Kind.MOVE) if change.field.startswith("vm_")]
     theirs = plan.changes.get(machine.name, [])
-    machine.changes = own + (theirs if order.intent is Intent.CONVERGE else [])
+    machine.changes = own + [each for each in theirs if order.intent is Intent.CONVERGE or each.kind is Kind.MOVE]
     if own and order.intent is Intent.CONVERGE:
         plan.changes[machine.name] = theirs + own

@@ -52,7 +52,8 @@ def describe_new_vms(run: Run, orders: Sequence[Order], changes: dict[str, list[
 
 
 def home_of(run: Run, order: Order) -> str | None:
-    return order.found.hypervisor if order.found else run.machines[order.name].hypervisor
+    """The hypervisor that gets the order."""
+    return order.target or (order.found.hypervisor if order.found else run.machines[order.name].hypervisor)
 
 
 def _footprint(order: Order, spec: NodeSpec, survey: Survey) -> Footprint:

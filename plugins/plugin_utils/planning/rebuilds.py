@@ -10,7 +10,9 @@ from ..inventory.specs import NicSpec, NodeSpec, nic_variable
 from ..model.provenance import Built
 from ..state.secrets import Secrets
 
-_ADDRESSING = ("mac", "ip", "gateway", "ip6", "gateway6", "dns", "dns_search", "guest_vlan", "extra_ips", "routes")
+_ADDRESSES = ("mac", "ip", "ip6", "guest_vlan", "extra_ips")
+_ROUTING = ("gateway", "gateway6", "routes")
+_RESOLVING = ("dns", "dns_search")
 _EDITED = ("as built", "as in the inventory")  # The mark holds only a digest.
 
 
@@ -37,6 +39,7 @@ def built_from(node: NodeSpec, secrets: Secrets) -> Built:
         hostname=node.hostname,
         secure_boot=node.secure_boot,
         nics=node.nics,
+        epoch=node.epoch,
     )
 
 
@@ -61,13 +64,14 @@ def rebuild_changes(built: Built, wanted: Built, node: NodeSpec) -> list[Change]
     before = {nic.name: nic for nic in built.nics}
     for nic in wanted.nics:
         if nic.name in before:
-            pairs += [(variable(nic, key), _show(before[nic.name], key), _show(nic, key)) for key in _fixed(built)]
-        elif _is_seeded(built):
-            pairs += [(variable(nic, key), "none", _show(nic, key)) for key in ("ip", "ip6", "extra_ips")]
+            keys = _fixed(built, node, before[nic.name], nic)
+            pairs += [(variable(nic, key), before[nic.name].show(key), nic.show(key)) for key in keys]
+        elif _is_seeded(built) and not is_reconfigurable(built, node):
+            pairs += [(variable(nic, key), "none", nic.show(key)) for key in ("ip", "ip6", "extra_ips")]
     if _is_seeded(built):
         pairs.append(("vm_hostname", built.hostname, wanted.hostname))
         if (lifeline := built.lifeline).name not in {nic.name for nic in wanted.nics}:
-            pairs += [(variable(lifeline, key), _show(lifeline, key), "none") for key in ("ip", "ip6")]
+            pairs += [(variable(lifeline, key), lifeline.show(key), "none") for key in ("ip", "ip6")]
     return [Change(field, old, new, Kind.REBUILD) for field, old, new in pairs if old != new]
 
 
@@ -77,7 +81,8 @@ def as_built(node: NodeSpec, built: Built) -> NodeSpec:
 
     def held(nic: NicSpec) -> NicSpec:
         old = before.get(nic.name, nic)
-        return old if any(getattr(old, key) != getattr(nic, key) for key in _fixed(built)) else nic
+        differs = any(getattr(old, key) != getattr(nic, key) for key in _fixed(built, node, old, nic))
+        return replace(old, mtu=nic.mtu) if differs else nic
 
     nics = list(map(held, node.nics))
     if _is_seeded(built) and (lifeline := built.lifeline).name not in {nic.name for nic in nics}:
@@ -90,6 +95,7 @@ def as_built(node: NodeSpec, built: Built) -> NodeSpec:
         secure_boot=built.secure_boot,
         firmware="uefi" if built.secure_boot else node.firmware,
         nics=tuple(nics),
+        epoch=built.epoch,
     )
 
 
@@ -99,7 +105,19 @@ def rewired(built: Built, node: NodeSpec) -> Built:
     if not _is_seeded(built):
         return replace(built, hostname=spec.hostname, nics=spec.nics)
     current = {nic.name: nic for nic in spec.nics}
-    return replace(built, nics=tuple(current[nic.name] for nic in built.nics if nic.name in current))
+    # The rest stays as the seed has it. What was changed in the guest since, the guest itself remembers.
+    seeded = (*_ROUTING, *_RESOLVING, "mtu")
+    nics = (
+        replace(current[nic.name], **{key: getattr(nic, key) for key in seeded})
+        for nic in built.nics
+        if nic.name in current
+    )
+    return replace(built, nics=tuple(nics))
+
+
+def is_reconfigurable(built: Built, node: NodeSpec) -> bool:
+    """Whether Kiln wrote the guest's network settings, and can reach it to write others."""
+    return _is_seeded(built) and not (built.adopted or node.bare) and bool(node.boot_timeout)
 
 
 def _is_seeded(built: Built) -> bool:
@@ -107,10 +125,12 @@ def _is_seeded(built: Built) -> bool:
     return built.first_boot != "none"
 
 
-def _fixed(built: Built) -> tuple[str, ...]:
-    return _ADDRESSING if _is_seeded(built) else ("mac",)
-
-
-def _show(nic: NicSpec, key: str) -> str:
-    value = getattr(nic, key)
-    return (", ".join(map(str, value)) if isinstance(value, tuple) else str(value or "")) or "none"
+def _fixed(built: Built, node: NodeSpec, old: NicSpec, new: NicSpec) -> tuple[str, ...]:
+    """The options of the NIC that only a rebuild can change."""
+    if not _is_seeded(built):
+        return ("mac",)
+    if not is_reconfigurable(built, node) or any(getattr(old, key) != getattr(new, key) for key in _ADDRESSES):
+        return (*_ADDRESSES, *_ROUTING, *_RESOLVING)
+    # A guest without SSH reads its seed at every boot, and so keeps those routes.
+    keeps_routes = built.first_boot not in SSH_FIRST_BOOTS and not set(old.all_routes) <= set(new.all_routes)
+    return _ROUTING if keeps_routes else ()

@@ -9,30 +9,34 @@ from ...module_utils.changes import Change, Kind
 from ..inventory.problems import Problems
 from ..inventory.specs import Connection, HypervisorSpec, NodeSpec, Role
 from ..model.machine import Machine
+from ..model.record import EPOCH
 from ..model.run import Run
 from ..model.survey import FoundVm, OtherVm
-from ..nodes.access import connect, last_known_hypervisors
+from ..nodes.access import connect
 from ..nodes.guests import usable_address
 from ..providers.registry import backends
 from ..resolving.resolve import fit
 from .bare import bare_machine
+from .copies import ghosts, living
 from .newcomers import as_found, match_others
+from .outages import Suspicion, destinations, write_off
 from .placement import place
 from .rebuilds import built_from, rebuild_changes, rewired, with_macs
 
 
 def adopt_record(run: Run, owner: str | None) -> None:
-    run.records.read({vm.name: vm.provenance.record for vm in _owned(run, owner)})
+    run.records.read({vm.name: vm.provenance.record for vm in living(run, owner)})
+    write_off(run, owner)
 
 
 def take_roster(run: Run, problems: Problems) -> None:
     """Fill `run.machines`, keeping what earlier tasks learned about each."""
     found = _match(run, problems)
     others = match_others(run, found, problems)
-    homes = _homes(run, found) | {name: vm.hypervisor for name, vm in others.items()}
-    wanted = [node for node in run.inventory.nodes.values() if node.state != "absent" and not node.bare]
-    free = {name: survey.free_memory for name, survey in run.surveys.items()}
-    placed = place(wanted, homes, free, [name for name, vm in found.items() if vm.running])
+    dead = [_ghost(run, vm) for vm in ghosts(run, run.secrets.id)]
+    placed = _place(run, found, {name: vm.hypervisor for name, vm in others.items()}, {m.vm_name for m in dead})
+    # Its copy on the silent hypervisor may be the VM by now.
+    found = {name: vm for name, vm in found.items() if vm.provenance.moving_to not in run.unobserved}
     machines = [
         bare_machine(run, node, found.get(name), problems)
         if node.bare
@@ -42,13 +46,10 @@ def take_roster(run: Run, problems: Problems) -> None:
     for machine in machines:
         _keep_role(run, machine)
     machines += [_stray(run, name, vm) for name, vm in found.items() if name not in run.inventory.nodes]
+    machines += dead
     machines += _pruned_remnants(run, {machine.vm_name for machine in machines})
     machines.sort(key=lambda machine: list(Role).index(machine.role))
     run.machines = {machine.name: _carry_over(run, machine) for machine in machines}
-
-
-def _owned(run: Run, owner: str | None) -> list[FoundVm]:
-    return [vm for survey in run.surveys.values() for vm in survey.vms if vm.owner == owner]
 
 
 def _match(run: Run, problems: Problems) -> dict[str, FoundVm]:
@@ -56,7 +57,7 @@ def _match(run: Run, problems: Problems) -> dict[str, FoundVm]:
     nodes = run.inventory.nodes
     by_vm_name = {node.vm_name: name for name, node in nodes.items()}
     found: dict[str, FoundVm] = {}
-    for vm in _owned(run, run.secrets.id):
+    for vm in living(run, run.secrets.id):
         name = by_vm_name.get(vm.name, vm.provenance.host)
         if name in nodes and vm.hypervisor in run.inventory.hypervisors and nodes[name].bare:
             advice = "first remove that with vm_state: absent, or give this machine another name"
@@ -67,12 +68,28 @@ def _match(run: Run, problems: Problems) -> dict[str, FoundVm]:
     return found
 
 
-def _homes(run: Run, found: Mapping[str, FoundVm]) -> dict[str, str]:
-    """Where nodes already are: whole, as the disks of an interrupted run, or as far as anyone last saw."""
-    homes = {name: home for name, home in last_known_hypervisors(run).items() if home in run.unobserved}
-    remnants = {vm_name: home for home, survey in run.surveys.items() for vm_name in survey.remnants}
-    homes |= {name: remnants[node.vm_name] for name, node in run.inventory.nodes.items() if node.vm_name in remnants}
-    return homes | {name: vm.hypervisor for name, vm in found.items()}
+def _place(run: Run, found: Mapping[str, FoundVm], others: Mapping[str, str], haunted: set[str]) -> dict[str, str]:
+    """A node stays where it is: whole, as the disks of an interrupted run, or as far as anyone last saw."""
+    nodes, suspicion = run.inventory.nodes, Suspicion(run, found)
+    remnants = {
+        vm_name: home
+        for home, survey in run.surveys.items()
+        for vm_name in survey.remnants
+        if home not in run.record.abandoned
+    }
+    # Such disks may as well be half of a move from a silent hypervisor, or shared with it.
+    silent = next((name for name in run.unobserved if name in run.inventory.hypervisors), None)
+    homes = {name: silent or remnants[node.vm_name] for name, node in nodes.items() if node.vm_name in remnants}
+    homes |= {**suspicion.homes, **others}
+    for name, vm in found.items():
+        homes[name] = vm.provenance.moving_to if vm.provenance.moving_to in run.unobserved else vm.hypervisor
+    wanted = [
+        node if name in homes else replace(node, hypervisors=suspicion.places_for(node))
+        for name, node in nodes.items()
+        if node.state != "absent" and not node.bare and (name in found or node.vm_name not in haunted)
+    ]
+    free = {name: survey.free_memory for name, survey in run.surveys.items()}
+    return place(wanted, homes, free, [name for name, vm in found.items() if vm.running])
 
 
 def _node(
@@ -84,6 +101,7 @@ def _node(
     machine.built = found.provenance.built if found else None
     if machine.leaving or home is None:
         return machine
+    misplaced = _misplacement(run, node, found) if found else []
     if node.hypervisors[:1] != (home,):
         node = fit(node.unfitted or node, run.inventory.hypervisors[home], problems)
     if other:
@@ -91,11 +109,30 @@ def _node(
         machine.running, machine.exists = other.running, True
         machine.address = usable_address(machine.built.lifeline, other.addresses) or node.connection.own.host
     before = machine.built
-    machine.spec = with_macs(replace(node, unfitted=None), before, run.secrets)
+    machine.halted = bool(found and found.provenance.halted and not found.running) and not _starts(run)
+    state = "stopped" if machine.halted else node.state
+    node = replace(node, unfitted=None, state=state, epoch=run.record.facts.get(EPOCH, ""))
+    machine.spec = with_macs(node, before, run.secrets)
     wanted = built_from(machine.spec, run.secrets)
     machine.built = rewired(before, machine.spec) if before else wanted
-    machine.changes = rebuild_changes(before, wanted, machine.spec) if before else []
+    machine.changes = [*rebuild_changes(before, wanted, machine.spec), *misplaced] if before else []
     return machine
+
+
+def _starts(run: Run) -> bool:
+    return run.operation in ("start", "restore")
+
+
+def _misplacement(run: Run, node: NodeSpec, found: FoundVm) -> list[Change]:
+    names = destinations(run, node)
+    if found.hypervisor in names and not (found.away and node.settings["vm_hypervisor"]):
+        return []
+    return [Change("vm_hypervisor", found.place, " or ".join(names) or "another", Kind.MOVE)]
+
+
+def _ghost(run: Run, vm: FoundVm) -> Machine:
+    name = f"{vm.provenance.host}@{vm.place}"
+    return Machine(name, Role.VM, vm.hypervisor, None, vm, leaving=name in run.cluster.prune, ghost=True)
 
 
 def _keep_role(run: Run, machine: Machine) -> None:
@@ -133,6 +170,7 @@ def _carry_over(run: Run, machine: Machine) -> Machine:
         machine.fresh, machine.reached, machine.address = earlier.fresh, earlier.reached, earlier.address
         machine.error, machine.console, machine.port = earlier.error, earlier.console, earlier.port
         machine.changes += earlier.pending(Kind.RESTART)
+        machine.changes += [change for change in earlier.pending(Kind.MOVE) if not change.field.startswith("vm_")]
     locate(run, machine)
     return machine
 

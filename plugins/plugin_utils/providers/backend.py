@@ -32,11 +32,29 @@ class Intent(StrEnum):
     # changes are those that CONVERGE would find afterwards; the core shows them, and a refused one stops the run.
     ADOPT = "adopt"
     RELEASE = "release"  # Take its mark off, and change nothing else.
+    STOP = "stop"  # Write its mark, keep it from starting with its host, and shut it down.
+    START = "start"  # The reverse.
+    STAGE_MOVE = "stage_move"  # Try what a move needs, and make it ready on the target, leaving the VM alone.
+    # Take it to the hypervisor that gets the order, and its disks to their storages. Then delete what it left
+    # anywhere, and start it if its spec says so. It may be there already.
+    MOVE = "move"
+
+
+@dataclass(frozen=True)
+class Passage:
+    """How a VM would get to a hypervisor, and its disks to their storages."""
+
+    obstacles: Sequence[tuple[str, str]] = ()  # Each a variable and a message.
+    why_cold: str = ""  # Empty if it can keep running.
+    needs: Mapping[str, int] = field(default_factory=dict)  # Bytes, by the target's storage.
+    copies: bool = True  # False where only leftovers remain to be deleted.
 
 
 @dataclass(frozen=True)
 class Order:
-    """What is wanted of one VM. `spec` and `provenance` are None for DELETE and RELEASE, and `spec` for RECORD."""
+    """What is wanted of one VM. `spec` and `provenance` are None for DELETE and RELEASE, and `spec` for RECORD,
+    STOP and START.
+    """
 
     intent: Intent
     name: str  # In the inventory.
@@ -49,6 +67,9 @@ class Order:
     seed: Callable[[Mapping[str, str]], dict[str, str]] = field(default=lambda meta: {}, repr=False)
     prune_disks: frozenset[str] = frozenset()  # Extra disks to delete, by name.
     other: OtherVm | None = None  # For ADOPT, which has no `found`. The spec's NICs that it has carry their real MACs.
+    autostart: bool = False  # For START.
+    target: str = ""  # For a move,
+    live: bool = False  # which was announced to be one without downtime.
 
 
 @dataclass(frozen=True)
@@ -64,6 +85,7 @@ class Request:
     shared: bool = False  # Also converge what the VMs share, such as networks.
     destroy: bool = False  # Remove all that bears the cluster's mark.
     release: bool = False  # Also take the mark off what the VMs share.
+    refresh: bool = False  # Fetch the orders' images anew.
     # One dict for all the requests of a plan, so that hypervisors can divide shared work such as handing out ids.
     ledger: dict[str, Any] = field(default_factory=dict)
 
@@ -144,6 +166,10 @@ class Backend(ABC):
     @abstractmethod
     def plan(self, request: Request, problems: Problems) -> Plan:
         """A pure function. Any problem or refused change stops the run before a batch is sent."""
+
+    @abstractmethod
+    def passage(self, request: Request, order: Order) -> Passage:
+        """A pure function, of a MOVE order for the request's hypervisor. The VM is on one of the same kind."""
 
     @abstractmethod
     def guests_batch(

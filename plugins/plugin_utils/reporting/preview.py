@@ -15,6 +15,7 @@ from ..planning.identity import owner_of
 from ..planning.preview import Preview
 
 _HEADS = ("HYPERVISOR", "VMS", "CPUS", "MEMORY", "DISK")
+_RARER = (Verb.MOVE, Verb.UPDATE, Verb.STOP, Verb.START)
 
 
 def sum_up(run: Run) -> str:
@@ -30,7 +31,9 @@ def _counts(run: Run) -> str:
     preview, turns = run.part(Preview), run.part(Schedule).turns
     # Other operations only report what waits, and `replace` rebuilds whatever it is told to.
     machines = [m for m in run.machines.values() if m.selected and not m.leaving] if run.operation == "site" else []
-    restarting = {name for turn in turns if turn.verb in (Verb.RESTART, Verb.UPGRADE) for name in turn.names}
+    restarting = {
+        name for turn in turns if turn.verb in (Verb.RESTART, Verb.UPGRADE, Verb.REBOOT) for name in turn.names
+    }
     hypervisors = sorted(preview.changing.intersection(run.surveys))
     counted = {
         "create": preview.creating,
@@ -39,6 +42,9 @@ def _counts(run: Run) -> str:
         "rebuild": {*rebuilt_in(turns), *(machine.name for machine in machines if machine.pending(Kind.REBUILD))},
         "delete": preview.deleting,
     }
+    rarer = {verb: {name for turn in turns if turn.verb is verb for name in turn.names} for verb in _RARER}
+    rarer[Verb.MOVE] |= {machine.name for machine in machines if machine.pending(Kind.MOVE)}
+    counted |= {verb: names for verb, names in rarer.items() if names}
     counts = ", ".join(f"{len(names)} to {verb}" for verb, names in counted.items())
     return f"Plan: {counts}." + (f" Storage or networks change on {', '.join(hypervisors)}." if hypervisors else "")
 

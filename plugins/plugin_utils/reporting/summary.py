@@ -12,6 +12,7 @@ from ..model.run import Run
 from ..model.stages import Stage
 from ..nodes.access import has_kilns_key
 from ..output import table
+from ..planning.copies import describe_ghost
 from ..state.folder import OVERLAY, SSH_CONFIG
 from .preview import sum_up
 
@@ -65,7 +66,10 @@ def _row(run: Run, machine: Machine) -> tuple[str, ...]:
 
 def _pending(machines: Sequence[Machine]) -> list[str]:
     lines = [
-        f"{m.name}: {change}" for m in machines for kind in (Kind.RESTART, Kind.REBUILD) for change in m.pending(kind)
+        f"{m.name}: {change}"
+        for m in machines
+        for kind in (Kind.RESTART, Kind.REBUILD, Kind.MOVE)
+        for change in m.pending(kind)
     ]
     if any(machine.pending(Kind.RESTART) for machine in machines):
         lines.append("To restart these nodes one at a time, run again with -e cluster_allow_restart=true")
@@ -73,7 +77,12 @@ def _pending(machines: Sequence[Machine]) -> list[str]:
         lines.append(
             f"To rebuild, erasing root disks: ansible-playbook kiln.cluster.replace --limit {','.join(rebuilds)}"
         )
-    if strays := [machine.name for machine in machines if machine.spec is None and not machine.leaving]:
+    if any(machine.pending(Kind.MOVE) for machine in machines):
+        lines.append("To move these nodes one at a time: ansible-playbook kiln.cluster.move")
+    if any(machine.halted and not machine.ghost for machine in machines):
+        lines.append("The playbook stop has shut the cluster down. To start it: ansible-playbook kiln.cluster.start")
+    lines += [describe_ghost(machine) for machine in machines if machine.ghost and not machine.leaving]
+    if strays := [m.name for m in machines if m.spec is None and not (m.leaving or m.ghost)]:
         lines.append(
             f"No longer in the inventory, and kept. To delete, run again with -e cluster_prune={','.join(strays)}"
         )

@@ -78,6 +78,11 @@ def _user_login(reader: HostReader, words: list[str], unset: Mapping[str, Any]) 
     )
 
 
+def hypervisor_connection(reader: HostReader, unset: Mapping[str, Any]) -> Connection:
+    connection = written_connection(reader)
+    return replace(connection, own=_user_login(reader, shlex.split(connection.arguments), unset))
+
+
 def node_connection(reader: HostReader, address: str | None, unset: Mapping[str, Any]) -> Connection:
     """`unset` has what Ansible's command line and config say, by the variable that would override it."""
     connection = written_connection(reader)

@@ -20,7 +20,7 @@ from ..providers.distribution import Distribution
 from ..providers.registry import backends, distributions
 from .bare import as_bare, is_bare
 from .checks import check_addresses, check_cluster, check_uniqueness
-from .connection import login_arguments, node_connection, written_connection
+from .connection import hypervisor_connection, login_arguments, node_connection
 from .nodes import build_node
 from .reader import HostReader, defaults
 from .spelling import check_spelling
@@ -99,6 +99,9 @@ class _Resolver:
                 if needs_access:
                     backends()[hypervisor.kind].check_access(hypervisor, self._problems)
                 backends()[hypervisor.kind].check(inventory, hypervisor, self._problems)
+        for name in cluster.settings["cluster_evacuate"]:
+            if name not in hypervisors:
+                self._problems.add("all", "cluster_evacuate", f"{name} is no hypervisor; {suggest(name, hypervisors)}")
         check_uniqueness(nodes.values(), self._problems)
         if not self._problems.errors:
             check_unused(inventory, {host: self._reader(host).layers for host in (*roles, *kinds)}, self._problems)
@@ -189,7 +192,7 @@ class _Resolver:
     def _hypervisor(self, host: str, kind: str) -> HypervisorSpec:
         reader = self._reader(host)
         variables = _scoped(Scope.HYPERVISOR, backends()[kind].variables)
-        connection = written_connection(reader)
+        connection = hypervisor_connection(reader, self._source.ssh_defaults)
         return HypervisorSpec(
             name=host,
             kind=kind,

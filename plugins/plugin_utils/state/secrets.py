@@ -62,8 +62,8 @@ class Secrets:
     def client_key(self) -> KeyPair:
         return KeyPair.from_seed(self.derive("ssh client"))
 
-    def host_key(self, vm_name: str) -> KeyPair:
-        return KeyPair.from_seed(self.derive(f"ssh host:{vm_name}"))
+    def host_key(self, vm_name: str, epoch: str = "") -> KeyPair:
+        return KeyPair.from_seed(self.derive(f"ssh host{epoch}:{vm_name}"))
 
 
 def _text_keys(value: object) -> object:

@@ -8,4 +8,6 @@ argument_specs:
         description: The playbook that is running.
         type: str
         default: site
-        choices: [site, status, render, upgrade, replace, backup, restore, destroy, discover, adopt, release]
+        choices:
+          [site, status, render, upgrade, replace, backup, restore, destroy, discover, adopt, release, move, abandon,
+           reboot, update, stop, start]

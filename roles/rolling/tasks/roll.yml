@@ -8,6 +8,15 @@
     machines_names: "{{ query('kiln.cluster.agenda', 'to_stage') }}"
   when: query('kiln.cluster.agenda', 'to_stage') | length > 0
 
+- name: Try the moves, and make their targets ready
+  ansible.builtin.include_role:
+    name: kiln.cluster.machines
+    tasks_from: steps
+  vars:
+    machines_intent: stage_move
+    machines_names: "{{ query('kiln.cluster.agenda', 'moves_to_stage') }}"
+  when: query('kiln.cluster.agenda', 'moves_to_stage') | length > 0
+
 - name: Take turns
   ansible.builtin.include_tasks: turn.yml
   loop: "{{ query('kiln.cluster.agenda', 'turns') }}"

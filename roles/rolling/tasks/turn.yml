@@ -12,7 +12,7 @@
     turn: "{{ rolling_index }}"
   run_once: true
 
-- name: Restart, rebuild or delete the VM
+- name: Have the hypervisor do its part
   ansible.builtin.include_role:
     name: kiln.cluster.machines
     tasks_from: steps

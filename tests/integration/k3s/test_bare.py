@@ -106,6 +106,21 @@ def test_replace_says_why_it_cannot(cluster):
 
 
 @pytest.mark.slow
+def test_reboot_asks_the_machine_and_waits_for_its_new_boot(cluster):
+    """Nothing may reboot in a container, so the request is only noted, and the test cycles the power."""
+    node, shim = cluster.guests["agent-1"], "/usr/local/bin/systemctl"
+    script = '#!/bin/sh\nif [ "$1" = reboot ]; then exec touch /run/asked; fi\nexec /usr/bin/systemctl "$@"\n'
+    node.run(f"install /dev/stdin {shim}", input=script)
+    assert node.run("sudo sh -c 'command -v systemctl'") == shim
+    run = cluster.start("reboot", "--limit", "agent-1")
+    wait_for(node.path("/run/asked").exists, "the request")
+    node.run(f"rm {shim}")
+    cluster.guests.start(cluster.guests.machines["agent-1"])
+    assert run.wait().rc == 0, run.output
+    assert "agent-1" in cluster.ready_nodes()
+
+
+@pytest.mark.slow
 def test_release_and_adopt_restart_nothing(cluster):
     before = cluster.processes("server-1", "agent-1")
     cluster.run("release", confirm="lab")

@@ -5,6 +5,7 @@ import shutil
 import tarfile
 
 import pytest
+from sandbox.commands import wait_for
 
 from tests.integration.k3s.cluster import NEXT_VERSION, on_libvirt
 from tests.standins.k3s import binary
@@ -23,10 +24,16 @@ def vms(cluster):
     return set(cluster.namespace.virsh("list", "--all", "--name").split())
 
 
-def test_the_sole_server_is_not_replaced(cluster):
-    assert "is the only server" in cluster.run("replace", "--limit", "server-1", fails=True).text
+def test_the_only_server_is_replaced_from_a_backup_even_if_the_run_is_killed(cluster):
     assert "add --limit" in cluster.run("replace", fails=True).text
-    assert cluster.ready_nodes() == {"server-1", "agent-1"}
+    disk = cluster.guests.disk("server-1")
+    with cluster.keeping_data():
+        killed = cluster.start("replace", "--limit", "server-1")
+        wait_for(lambda: cluster.guests.disk("server-1") not in (disk, None), "the new disk", seconds=120)
+        assert "The Kubernetes API is down from the rebuild of server-1" in killed.kill().text
+        cluster.run("replace", "--limit", "server-1")
+    assert cluster.ready_nodes() == {"server-1", "agent-1"} and not (cluster.state / "replace.json").exists()
+    assert "kiln" not in cluster.kubectl("get", "leases", "--namespace=kube-system")
 
 
 def test_a_colleagues_lease_stops_a_rolling_operation(cluster):

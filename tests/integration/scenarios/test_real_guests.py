@@ -140,3 +140,23 @@ def test_a_uefi_guest_keeps_its_files_through_more_memory_and_disk(project):
     assert root > 3.5
     assert project.ssh("uefi", "cat kept") == "precious"
     assert project.run().changed == 0
+
+
+@pytest.mark.slow
+def test_file_systems_grow_and_a_new_nic_gets_its_address_without_a_reboot(project):
+    def sizes():
+        return [int(size) for size in project.ssh("uefi", "df --block-size=1 --output=size / /mnt").split()[1:]]
+
+    project.ssh("uefi", "sudo mkfs.ext4 -q /dev/disk/by-id/*data && sudo mount /dev/disk/by-id/*data /mnt")
+    boot, (root, data) = project.ssh("uefi", "cat /proc/sys/kernel/random/boot_id"), sizes()
+    project.namespace.add_bridge("late", "10.30.0.1/24")
+    host = project.hosts["vms"]["hosts"]["uefi"]
+    host |= {"vm_disk": "3G", "vm_extra_disks": {"data": "2G"}}
+    host["vm_nics"]["late"] = {"bridge": "late", "ip": "10.30.0.11/24"}
+
+    assert "needs a re" not in project.run("site", "--limit", "uefi").text
+
+    assert [now > before + 0.9 * GIB for now, before in zip(sizes(), (root, data), strict=True)] == [True, True]
+    assert " 1 received" in project.ssh("uefi", "sudo ping -c 1 -W 30 10.30.0.1")
+    assert project.ssh("uefi", "cat /proc/sys/kernel/random/boot_id") == boot
+    assert project.run("site", "--limit", "uefi").changed == 0

@@ -28,7 +28,7 @@ def agent_privilege(major):
 def administrator(major):
     names = """VM.Allocate VM.Audit VM.Clone VM.Migrate VM.PowerMgmt Datastore.Allocate Datastore.AllocateSpace
         Datastore.AllocateTemplate Datastore.Audit Mapping.Use Pool.Allocate Pool.Audit SDN.Audit SDN.Use
-        Sys.AccessNetwork Sys.Audit Sys.Modify"""
+        Sys.AccessNetwork Sys.Audit Sys.Console Sys.Modify"""
     return {*names.split(), *VM_CONFIG, agent_privilege(major)}
 
 

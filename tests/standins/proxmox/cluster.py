@@ -168,8 +168,16 @@ class Proxmox:
         self._server.keeps_reasons = False
 
     def stop(self, vm):
+        """As by its guest. The HA manager still wants it started, and would see to that in its next round."""
         with self.workers.mutex:
+            vm.ha_state = vm.hastate if vm.ha else ""
             api.power.halt(self, vm)
+
+    def cut_power(self, node):
+        self.nodes[node].online = False
+        for vm in self.vms.values():
+            if vm.node.name == node:
+                self.stop(vm)
 
     def migrate(self, vm, node):
         """Move a VM, and its disks that are not shared."""

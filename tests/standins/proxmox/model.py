@@ -83,6 +83,7 @@ class Node:
     nics: tuple = ("eno1", "eno2")
     online: bool = True
     memory: int = 64 << 30
+    cpu_model: str = "AMD EPYC 7302P 16-Core Processor"
 
     def storage(self, name):
         if name not in self.storages:
@@ -116,6 +117,9 @@ class Vm:
     pool: str | None = None
     starts: int = 0
     ha: bool = False
+    #: The state that the HA manager has it in, where that is not simply its power.
+    ha_state: str = ""
+    migrations: int = 0
     ignores_acpi: bool = False
     #: What the guest agent reports, as {MAC: [address]}; None while it is not running.
     agent_addresses: dict | None = None
@@ -132,6 +136,10 @@ class Vm:
     @property
     def status(self):
         return "running" if self.running else "stopped"
+
+    @property
+    def hastate(self):
+        return self.ha_state or ("started" if self.running else "stopped")
 
     @property
     def digest(self):

@@ -15,7 +15,7 @@ from tests.standins.talos.config import Config, validation_error
 from tests.standins.talos.server import Refusal
 from tests.standins.talos.wire import Message
 
-REBOOT, AUTO, NO_REBOOT, STAGED = range(4)
+REBOOT, AUTO, NO_REBOOT, STAGED, TRY = range(5)
 DONE = {1: {}}
 WIPED = {"EPHEMERAL", "STATE"}
 
@@ -69,12 +69,18 @@ class MachineApi:
         # The real diff, too, shows whatever secrets lie near the change.
         diff = "\n".join(difflib.unified_diff(node.config.text.splitlines(), text.splitlines(), n=10, lineterm=""))
         needs_reboot = Config(text).needs_reboot_from(node.config)
-        if mode == NO_REBOOT and needs_reboot:
+        if mode in (NO_REBOOT, TRY) and needs_reboot:
             raise Refusal("INVALID_ARGUMENT", f"this config change can't be applied in immediate mode\ndiff:\n{diff}")
         if mode == AUTO:
             mode = REBOOT if needs_reboot else NO_REBOOT
         if dry_run:
             yield {1: {3: mode, 4: f"Dry run summary:\nConfig diff:\n\n{diff or 'No changes.'}"}}
+            return
+        node.end_trial()
+        if mode == TRY:
+            node.record("try")
+            node.begin_trial(text, type(request)(request.data(6)).number(1))
+            yield {1: {3: mode, 4: "Applied configuration without a reboot"}}
             return
         node.record("stage" if mode == STAGED else "apply")
         node.persist(text)

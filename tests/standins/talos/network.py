@@ -61,6 +61,7 @@ def apply_config(config):
             _bring_up(link, [entry["address"] for entry in document.get("addresses", [])], "configuration")
             routes = [(route.get("destination"), route.get("gateway")) for route in document.get("routes", [])]
             _note_routes(link, routes, "configuration")
+            _route(link, routes)
     for link, entry in _interfaces(config):
         _bring_up(link, entry.get("addresses", []), "configuration")
         _note_routes(link, [(r.get("network"), r.get("gateway")) for r in entry.get("routes", [])], "configuration")
@@ -86,6 +87,16 @@ def _note_routes(link, routes, layer):
             to = "" if destination in (None, "0.0.0.0/0") else destination
             spec = {"dst": to, "gateway": gateway, "outLinkName": link, "priority": 1024, "layer": layer}
             ROUTE_SPECS[f"{gateway}/{to}"] = spec
+
+
+def _route(link, routes):
+    """Only those to a network, since nothing lies beyond the lab's gateways."""
+    subprocess.run(["ip", "route", "flush", "dev", link, "proto", "static"], check=False)
+    for destination, gateway in routes:
+        if destination and gateway:
+            subprocess.run(
+                ["ip", "route", "replace", destination, "via", gateway, "dev", link, "proto", "static"], check=False
+            )
 
 
 def resolve(config, name):

@@ -112,6 +112,16 @@ class Node:
         network.apply_config(self.config)
         self.resources.follow(self.config)
 
+    def begin_trial(self, text, seconds):
+        """Nothing of it is stored."""
+        self.trial = threading.Timer(seconds, self.activate, [self.config.text])
+        self.trial.start()
+        self.activate(text)
+
+    def end_trial(self):
+        if trial := vars(self).pop("trial", None):
+            trial.cancel()
+
     def reboot(self, before=lambda: None):
         """Returns at once. The node goes on answering for a moment, as a real one does."""
 

@@ -10,6 +10,7 @@ SAMPLES = {
     "cluster_endpoint": ["https://api.test:443"],
     "cluster_api_names": [["k8s.test"]],
     "cluster_prune": [["gone"]],
+    "proxmox_ha": [True],
     "vm_hypervisor": ["elsewhere"],
     "vm_state": ["stopped", "absent"],
     "vm_name": ["renamed"],
@@ -116,6 +117,7 @@ _LATER = """
     cluster_status_file cluster_upgrade_batch k3s_airgap k3s_binary k3s_channel_url k3s_images k3s_kube_vip_image
     k3s_release_url k3s_selinux_rpms k3s_selinux_url k3s_token k3s_version libvirt_manage_host libvirt_vlan_tagging
     k3s_datastore node_hooks proxmox_node talos_binary talos_release_url talos_secrets vm_boot_timeout
-    talos_install_disk talos_talosconfig
+    talos_install_disk talos_talosconfig cluster_abandon cluster_evacuate cluster_refresh_images cluster_update_timeout
+    libvirt_live_migration libvirt_migration_address libvirt_move_timeout
 """
 LATER = _LATER.split()

@@ -55,8 +55,8 @@ class Convergence:
         self.steps.has_etcd = datastore.has_etcd(self.run)
         with self.fleet.connect() as api:
             self._wait_for_api(api)
-            if identity.OLD_PASSWORDS in self.run.record.facts and not self.run.check_mode:
-                membership.forget_passwords(self.fleet, api)
+            if not self.run.check_mode:
+                membership.forget_passwords(self.fleet, api, self.nodes)
             self._converge_members(api, idle)
         self._report_versions()
 

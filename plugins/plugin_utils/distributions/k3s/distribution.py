@@ -28,7 +28,9 @@ class K3s(Distribution):
         return has_etcd(inventory)
 
     def prepare(self, run: Run, problems: Problems) -> None:
-        if run.operation not in ("site", "replace") or all(node.state != "running" for node in run.inventory.members):
+        if run.operation not in ("site", "replace", "abandon") or all(
+            node.state != "running" for node in run.inventory.members
+        ):
             return
         from . import identity, kept, releases
         from .fleet import is_wanted

@@ -33,7 +33,7 @@ def wanted_files(
     paths, given = replace(Paths.of(run, machine), named=service), revealed(run, spec, machine.hostname)
     files = {
         layout.CONFIG: HEADER + dump_yaml(config or wanted_config(run, machine, spec)),
-        layout.NODE_PASSWORD: identity.node_password(run, machine.hostname) + "\n",
+        layout.NODE_PASSWORD: identity.node_password(run, machine.hostname, machine.epoch) + "\n",
         paths.unit: unit_file(paths, binary),
     }
     if registries := given["k3s_registries"]:

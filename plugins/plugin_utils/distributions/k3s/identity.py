@@ -48,9 +48,10 @@ def agent_password(run: Run) -> str:
     return str(kept["agent_token"]) if kept.get("token") == server_password(run) else _derive(run, "agent")
 
 
-def node_password(run: Run, hostname: str) -> str:
-    """The same after a rebuild or a restore, where k3s would reject a new one."""
-    return str(section(run).get("node_passwords", {}).get(hostname) or _derive(run, f"node {hostname}"))
+def node_password(run: Run, hostname: str, epoch: str = "") -> str:
+    """The same after a rebuild or a restore. A later epoch's is another, so k3s turns an abandoned namesake away."""
+    adopted = not epoch and section(run).get("node_passwords", {}).get(hostname)
+    return str(adopted or _derive(run, f"node{epoch} {hostname}"))
 
 
 def pinned(password: str, user: str, server_ca: str | None) -> str:

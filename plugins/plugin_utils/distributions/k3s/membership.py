@@ -77,9 +77,11 @@ def forget(fleet: Fleet, api: Api, machine: Machine) -> None:
         wait_for(f"{machine.hostname} to leave etcd", has_left_etcd, timeout=timeout)
 
 
-def forget_passwords(fleet: Fleet, api: Api) -> None:
-    """k3s then takes each node's password when it next starts."""
-    for machine in fleet.run.members:
+def forget_passwords(fleet: Fleet, api: Api, nodes: Sequence[Machine]) -> None:
+    """Those that the cluster may have from other guests of these names. k3s takes a node's anew when it next starts."""
+    run = fleet.run
+    renewed = [machine for machine in nodes if machine.epoch and (run.restores or not fleet.has_joined(machine))]
+    for machine in run.members if identity.OLD_PASSWORDS in run.record.facts else renewed:
         secret = f"/api/v1/namespaces/kube-system/secrets/{machine.hostname}.node-password.k3s"
         api.request_unless(HTTPStatus.NOT_FOUND, "DELETE", secret)
-    fleet.run.remember(facts={identity.OLD_PASSWORDS: None})
+    run.remember(facts={identity.OLD_PASSWORDS: None})

@@ -6,8 +6,8 @@ neither get its mark before its config nor lose it after a reset. The config com
 
 from __future__ import annotations
 
-import socket
 import re
+import socket
 from contextlib import suppress
 from ipaddress import ip_address
 

@@ -10,6 +10,7 @@ from ...inventory.specs import NodeSpec, Role
 from ...kubernetes.kubeconfig import api_url, endpoint_url
 from ...model.machine import Machine
 from ...model.run import Run
+from ...planning import rebuilds
 from . import bundle
 from .effects import AT_UPGRADE, Effect, effect_of, reminder
 from .factory import DISK_IMAGE, INSTALLER_ISO, METAL, NOCLOUD, Factory
@@ -35,11 +36,7 @@ FOUNDER, DISCOVERY_ID = "talos_founder", "talos_discovery_id"
 def pins_of(run: Run) -> Pins:
     """A cluster's versions follow the inventory until it is founded. After that only `upgrade` moves them."""
     recorded, asked = run.record.facts, run.cluster.settings
-    return (
-        Pins.choose(recorded, asked)
-        if run.record.founded or run.operation == "restore"
-        else Pins.choose(asked, recorded)
-    )
+    return Pins.choose(recorded, asked) if run.record.founded or run.restores else Pins.choose(asked, recorded)
 
 
 def founder_of(run: Run) -> Machine | None:
@@ -91,7 +88,10 @@ def as_built(machine: Machine) -> NodeSpec:
         raise KilnError(f"{machine.name} is not in the inventory")
     if (built := machine.built) is None:
         return machine.spec
-    return replace(machine.spec, hostname=built.hostname, nics=built.nics, secure_boot=built.secure_boot)
+    nics = (
+        rebuilds.as_built(machine.spec, built).nics if rebuilds.is_reconfigurable(built, machine.spec) else built.nics
+    )
+    return replace(machine.spec, hostname=built.hostname, nics=nics, secure_boot=built.secure_boot)
 
 
 class Programs(dict[str, Talosctl]):
@@ -119,7 +119,7 @@ class Blueprint:
         if given := endpoint_url(run.cluster):
             return given
         servers = [server for server in run.control_plane if server.spec and not server.leaving]
-        if joins := run.record.founded and run.operation != "restore":
+        if joins := run.record.founded and not run.restores:
             # A server's own API starts only once it has joined, and so does that of any other new one.
             servers.sort(key=lambda s: (s.name == spec.name, s.fresh or not s.exists, not s.running))
         urls = [api_url(address) for server in servers if (address := as_built(server).address)]

@@ -18,6 +18,8 @@ from .machine_config import MachineConfig
 from .node import NeedsReboot, Running
 from .static_pods import await_control_plane
 
+_ROUTING = ("LinkConfig", "VLANConfig", "DHCPv", "machine.network.interfaces")
+
 
 def configure(cluster: Cluster, machines: Sequence[Machine]) -> dict[str, list[Change]]:
     """The changes by machine. A machine that fails is recorded in the run."""
@@ -78,7 +80,10 @@ def _converge(cluster: Cluster, machine: Machine, unproven: list[Machine]) -> li
     try:
         if any(_needs_reboot(change.field, founded=run.record.founded) for change in changes):
             raise NeedsReboot
-        node.apply(file, dry_run=run.check_mode)
+        if not run.check_mode and any(change.field.startswith(_ROUTING) for change in changes):
+            node.apply_on_trial(file)
+        else:
+            node.apply(file, dry_run=run.check_mode)
     except NeedsReboot:
         if unstored and not run.check_mode:
             node.stage(file)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,7 @@ _MEMBER = re.compile(r"\b(?P<id>[0-9a-f]{16}) +(?:(?P<name>[\w.-]+) +)?https?://
 _SERVICE = re.compile(
     r"^\S+ +(?P<name>\S+) +(?P<state>\w+) +(?P<health>OK|Fail|\?) +\S* ?ago *(?P<event>.*(?:\n\s.*)*)", re.MULTILINE
 )
+_TRIAL, _SETTLING = 60, 2
 
 
 class InMaintenance(KilnError):
@@ -173,6 +175,19 @@ class NodeApi:
             if "can't be applied in immediate mode" in str(error):
                 raise NeedsReboot(str(error)) from None
             raise
+
+    def apply_on_trial(self, config: Path) -> None:
+        """Talos takes it back, unless a new connection gets through to apply it for good."""
+        self.apply(config, dry_run=True)
+        try:
+            self._call("apply-config", "--mode=try", f"--timeout={_TRIAL}s", "--file", config)
+            time.sleep(_SETTLING)
+            self.apply(config)
+        except TalosctlError as error:
+            raise KilnError(
+                f"its new network settings cut Kiln off, so Talos takes them back within {_TRIAL} s; "
+                f"correct vm_routes, vm_nics or the patch ({error})"
+            ) from None
 
     def stage(self, config: Path) -> None:
         self._call("apply-config", "--mode=staged", "--file", config)

@@ -79,6 +79,9 @@ class TalosSteps(Steps):
         self.cluster.through_reboot(machine, NodeApi.reboot)
         self._await_services(machine)
 
+    def reboot(self, machine: Machine) -> None:
+        self.restart(machine)
+
     def shut_down(self, machine: Machine) -> None:
         def silent() -> None:
             with suppress(TalosctlError):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import grp
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -13,8 +11,9 @@ from ....module_utils.libvirt.connection import is_remote
 from ...inventory.problems import Problems
 from ...inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec
 from ...model.survey import Survey
-from ...providers.backend import Arguments, Backend, Batches, Plan, Request, Results, Route
+from ...providers.backend import Arguments, Backend, Batches, Order, Passage, Plan, Request, Results, Route
 from ...providers.table import Phase, Step
+from .access import manages, needs_root
 from .fitting import check_networks, fit_node
 from .host_plan import HostPlan
 from .host_setup import install_arguments, needs_epel, package_names, service_arguments
@@ -30,7 +29,7 @@ _UNBOUNDED_MEMORY = 2**60
 class Libvirt(Backend):
     steps = LibvirtStep
     carrier = "kiln.cluster.libvirt_steps"
-    carried = tuple(step for step in LibvirtStep if step.phase in (Phase.NETWORKS, Phase.VMS))
+    carried = tuple(step for step in LibvirtStep if step.phase in (Phase.NETWORKS, Phase.VMS) and step != "moves")
     variables = VARIABLES
 
     def check(self, inventory: Inventory, hypervisor: HypervisorSpec, problems: Problems) -> None:
@@ -53,9 +52,11 @@ class Libvirt(Backend):
         return (*(word for flag, value in flags.items() if value for word in (flag, str(value))), uri.hostname)
 
     def route(self, hypervisor: HypervisorSpec, step: Step) -> Route:
+        if step is LibvirtStep.MOVES:
+            return Route()
         return Route(
             on_controller=is_remote(hypervisor.settings["libvirt_uri"]),
-            become=_manages(hypervisor) and (step in _ROOT_STEPS or not (hypervisor.local and _in_libvirt_group())),
+            become=manages(hypervisor) if step in _ROOT_STEPS else needs_root(hypervisor),
             libraries=("libvirt", "pycdlib"),
         )
 
@@ -70,7 +71,7 @@ class Libvirt(Backend):
         batches: Batches = {LibvirtStep.SURVEY: survey, LibvirtStep.SURVEY_AGAIN: survey}
         if owner:
             batches[LibvirtStep.START_POOLS] = {"uri": survey["uri"], "owner": owner}
-        if _manages(hypervisor):
+        if manages(hypervisor):
             facts = {"gather_subset": ["!all", "!min", "distribution", "service_mgr", "platform"]}
             batches |= {step: facts if step is LibvirtStep.FACTS else {} for step in _ROOT_STEPS}
         return batches
@@ -115,7 +116,7 @@ class Libvirt(Backend):
             from .others import with_others
 
             return with_others(survey, result, owner, hypervisor.name)
-        if not result["installed"] and _manages(hypervisor) and LibvirtStep.SURVEY_AGAIN not in results:
+        if not result["installed"] and manages(hypervisor) and LibvirtStep.SURVEY_AGAIN not in results:
             # A run that may not install it.
             pool = pool_of(inventory, hypervisor)
             return Survey(free_memory=_UNBOUNDED_MEMORY, detail=Observed(), default_storage=pool)
@@ -123,6 +124,11 @@ class Libvirt(Backend):
 
     def plan(self, request: Request, problems: Problems) -> Plan:
         return HostPlan(request, problems).plan()
+
+    def passage(self, request: Request, order: Order) -> Passage:
+        from .move_plan import MovePlan
+
+        return MovePlan(request, order).passage()
 
     def guests_batch(
         self, owner: str, hypervisor: HypervisorSpec, nodes: Sequence[NodeSpec], *, wait: int, console: bool
@@ -134,19 +140,6 @@ class Libvirt(Backend):
 
 def _facts(results: Results) -> Arguments:
     return dict(results[LibvirtStep.FACTS]["ansible_facts"])
-
-
-def _manages(hypervisor: HypervisorSpec) -> bool:
-    uri = hypervisor.settings["libvirt_uri"]
-    return bool(hypervisor.settings["libvirt_manage_host"]) and not is_remote(uri) and urlsplit(uri).path == "/system"
-
-
-def _in_libvirt_group() -> bool:
-    """Its members may do all that the modules do, which spares them sudo."""
-    try:
-        return grp.getgrnam("libvirt").gr_gid in os.getgroups()
-    except KeyError:
-        return False
 
 
 def _substituted(value: Any, paths: Mapping[str, str]) -> Any:

@@ -28,6 +28,7 @@ from .leftovers import Leftovers
 from .observed import Observed
 from .other_networks import adopt_networks, check_addresses, release_networks
 from .steps import LibvirtStep
+from .strays import Strays
 from .variables import folder_of, networks_of, pool_of
 from .vm_plan import VmPlan
 from .workload import Workload
@@ -55,8 +56,10 @@ class HostPlan:
             {order.vm_name for order in request.orders if order.found and order.intent is intent}
             for intent in (Intent.DELETE, Intent.REBUILD)
         )
-        images = Images(self._observed, pool, request.owner)
+        images = Images(self._observed, pool, request.owner, refresh=request.refresh)
         self._work = Workload(request.owner, self._observed, pool, paths, images, problems, deleting, rebuilding)
+        self._strays = Strays(request)
+        self._work.elsewhere = self._strays.used_elsewhere()
 
     def plan(self) -> Plan:
         request, work = self._request, self._work
@@ -91,11 +94,12 @@ class HostPlan:
         request, work = self._request, self._work
         self._plan_images()
         # A rebuild or a deletion changes the network's reservations too.
-        readdresses = any(order.intent in (Intent.REBUILD, Intent.DELETE) for order in request.orders)
+        readdresses = any(order.intent in (Intent.REBUILD, Intent.DELETE, Intent.START) for order in request.orders)
         converges = not request.destroy and (request.shared or readdresses)
         # Adopted VMs do without the cluster's pool until one of them gets a volume there.
         adopted = {vm.name for vm in request.survey.vms if vm.provenance.adopted}
         filled = any(item.get("pool") == work.pool for items in work.items.values() for item in items)
+        filled |= any(work.pool in move["pools"] for move in work.items[LibvirtStep.MOVES])
         if work.pool not in self._observed.pools:
             wanted = filled or (converges and any(node.vm_name not in adopted for node in request.residents))
         else:
@@ -124,8 +128,14 @@ class HostPlan:
                     from .adoption import plan_adoption
 
                     changes[order.name] = plan_adoption(order, self._work)
+                elif order.target:
+                    from .move_plan import MovePlan
+
+                    changes[order.name] = MovePlan(self._request, order).add_to(self._work)
+                    continue
                 else:
                     changes[order.name] = VmPlan(order, volumes.get(order.vm_name, {}), self._work).plan()
+                    changes[order.name] += self._strays.changes(order)
             except KilnError as error:
                 self._problems.add(order.name, f"on {self._name}", str(error))
             if order.spec:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -19,7 +20,8 @@ STAGED = "staged:"
 
 
 class Images:
-    def __init__(self, observed: Observed, pool: str, owner: str) -> None:
+    def __init__(self, observed: Observed, pool: str, owner: str, *, refresh: bool = False) -> None:
+        self._refresh = refresh
         self._observed = observed
         self._pool = pool
         self._paths = {volume.name: volume.path for volume in observed.volumes.values() if volume.pool == pool}
@@ -42,7 +44,22 @@ class Images:
                 return volume.path
         raise KilnError(f"the hypervisor has no volume {wanted}; write it as POOL/NAME or as its path")
 
+    def stands_for(self, name: str, image: ImageSpec, arch: str) -> bool:
+        """Whether a staged image of this name is the one that a new disk would get."""
+        with suppress(KilnError):
+            return not image.volume and self._locate(image, arch)[0] == name
+        return False
+
     def _staged(self, image: ImageSpec, arch: str) -> str:
+        name, source, checksum = self._locate(image, arch)
+        refresh = self._refresh and is_url(source)
+        if name in self.shelf.ready and not refresh:
+            return self._paths[str(self.shelf.ready[name])]
+        item = {"name": name, "pool": self._pool, "src": source, "checksum": checksum, "refresh": refresh or None}
+        self.to_stage[name] = item
+        return STAGED + name
+
+    def _locate(self, image: ImageSpec, arch: str) -> tuple[str, str, str | None]:
         source, checksum = image.url or image.iso or "", image.checksum
         if image.name:
             if image.name not in CATALOGUE:
@@ -50,12 +67,7 @@ class Images:
             source, listed = CATALOGUE[image.name].locate(cast(Architecture, arch))
             checksum = checksum or listed
         name = _name(image, source, arch)
-        if not is_url(source):
-            name = self._name_for_file(name, Path(source))
-        if name in self.shelf.ready:
-            return self._paths[str(self.shelf.ready[name])]
-        self.to_stage[name] = {"name": name, "pool": self._pool, "src": source, "checksum": checksum}
-        return STAGED + name
+        return name if is_url(source) else self._name_for_file(name, Path(source)), source, checksum
 
     def _name_for_file(self, name: str, file: Path) -> str:
         """A file that was rebuilt in place is a new image. One that is gone need not be read again."""

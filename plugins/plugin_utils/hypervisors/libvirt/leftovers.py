@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ....module_utils.changes import Change, deletion
+from ....module_utils.libvirt.base_images import NAMELESS
 from ...inventory.problems import name_some
 from ...providers.backend import Intent, Order, Request
 from .images import Images
 from .steps import LibvirtStep
+from .strays import Strays
 from .vm_plan import VmPlan
 from .workload import Workload
 
+_LETTING_GO = (Intent.DELETE, Intent.REBUILD)
 _REMOVALS = {"image": LibvirtStep.OLD_IMAGES, "network": LibvirtStep.OLD_NETWORKS, "pool": LibvirtStep.OLD_POOLS}
 
 
@@ -29,8 +32,10 @@ class Leftovers:
         elif self._request.shared:
             self._sweep(self._work.pool)
             self._report()
-        elif any(order.intent is Intent.REBUILD for order in self._request.orders):
-            self._drop_images(self._work.pool)
+        request, pool = self._request, self._work.pool
+        lets_go = not request.destroy and any(order.intent in _LETTING_GO for order in request.orders)
+        if lets_go and not Strays(request).is_shared(request.hypervisor.name, pool):
+            self._drop_images(pool)
         return self._changes
 
     def _destroy(self) -> None:
@@ -57,15 +62,18 @@ class Leftovers:
                 self._changes.append(deletion(f"unfinished image {debris}"))
 
     def _drop_images(self, pool: str) -> None:
-        """Outside destroy, an image goes only when a rebuild has moved its last VM to another."""
+        """Outside destroy, an image goes with its last VM, unless the inventory would give it to a new one."""
         work, observed, destroy = self._work, self._observed, self._request.destroy
-        shelf = Images(observed, pool, work.owner).shelf
-        leaving = {order.vm_name for order in self._request.orders if order.intent in (Intent.DELETE, Intent.REBUILD)}
+        images = Images(observed, pool, work.owner)
+        shelf, leaving = images.shelf, {order.vm_name for order in self._request.orders if order.intent in _LETTING_GO}
+        wanted = {(node.image, node.arch or observed.host.arch) for node in self._request.inventory.nodes.values()}
         for proof in shelf.proofs:
             path = f"{observed.pools[pool].path}/{shelf.base_of(proof)}"
             overlays = set(observed.overlays.get(path, ()))
             users = sorted((overlays - work.deleted) | (set(observed.users.get(path, ())) - leaving))
-            if destroy or (overlays and not users and path not in work.images.needed):
+            was_used = overlays or path in observed.users or proof.subject.startswith(NAMELESS)
+            is_spent = was_used and not users and path not in work.images.needed
+            if destroy or (is_spent and not any(images.stands_for(proof.subject, *each) for each in wanted)):
                 self._remove("image", proof.subject, users, pool=pool)
                 work.deleted |= set() if users else {path, f"{observed.pools[pool].path}/{proof}"}
 
@@ -79,6 +87,7 @@ class Leftovers:
     def _report(self) -> None:
         request = self._request
         claimed = {node.vm_name for node in request.inventory.nodes.values()} | self._gone
+        claimed |= {vm.name for survey in request.surveys.values() for vm in survey.vms}
         claimed |= self._observed.files.keys()  # A released VM still has its disks.
         for vm_name in sorted(request.survey.remnants.keys() - claimed):
             self._note(f"the disks of {vm_name} are kept, without a VM. To delete them: -e cluster_prune={vm_name}")

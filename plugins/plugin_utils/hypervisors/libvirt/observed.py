@@ -14,7 +14,7 @@ from ....module_utils.libvirt.host import Host
 from ....module_utils.libvirt.names import VolumeName
 from ....module_utils.libvirt.network_xml import Network
 from ....module_utils.libvirt.pools import Pool
-from ....module_utils.libvirt.storage import Volume
+from ....module_utils.libvirt.storage import Volume, files_of
 from ....module_utils.libvirt.xml import Element, parse, read_mark
 from ....module_utils.sizes import KIB
 from ...inventory.specs import HypervisorSpec, Inventory, Role
@@ -25,6 +25,7 @@ from .variables import folder_of, pool_of
 T = TypeVar("T")
 
 FOUND_VOLUMES = "found_volumes"  # In the mark's details: the path of each adopted volume, by the part that it plays.
+SPARE = "spare-"  # Before the part of a volume that an unfinished move has copied, or was copying to.
 
 # A host that libvirt is not yet installed on, as check mode sees it.
 _UNKNOWN_HOST = Host("x86_64", kvm=True, guests=["x86_64", "aarch64"], version=2**31)
@@ -41,6 +42,7 @@ class Observed:
     volumes: Mapping[str, Volume] = field(default_factory=dict)  # By path.
     files: Mapping[str, list[str]] = field(default_factory=dict)  # What each domain uses, by its name.
     adopted: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # The `FOUND_VOLUMES` of the cluster's VMs.
+    attached: Mapping[str, set[str]] = field(default_factory=dict)  # The files in their stored definitions.
 
     @cached_property
     def users(self) -> dict[str, list[str]]:
@@ -53,7 +55,7 @@ class Observed:
         return _grouped((volume.backing, path) for path, volume in self.volumes.items() if volume.backing)
 
     def volumes_of(self, owner: str) -> dict[str, dict[VolumeName, Volume]]:
-        """The owner's volumes that belong to a VM, by the VM's name."""
+        """The owner's volumes that belong to a VM, by the VM's name. Of two for one part, the unused is a spare."""
         grouped: dict[str, dict[VolumeName, Volume]] = defaultdict(dict)
         for vm, listed in self.adopted.items():
             for part, path in listed.items():
@@ -62,8 +64,26 @@ class Observed:
         adopted = {path for listed in self.adopted.values() for path in listed.values()}
         for path, volume in self.volumes.items():
             if (name := VolumeName.parse(volume.name, owner)) and name.kind != "base" and path not in adopted:
-                grouped[name.subject][name] = volume
+                parts = grouped[name.subject]
+                rival = next((other for other in parts if other.part == name.part and name.disk), None)
+                if rival and path in self.attached.get(name.subject, ()):
+                    spare = parts.pop(rival)
+                    parts[_spare(rival, spare)] = spare
+                    rival = None
+                parts[_spare(name, volume) if rival else name] = volume
         return grouped
+
+    def shares_folder(self, pool: str, other: Observed) -> str | None:
+        """The other host's pool that seems to be the same folder. Only a probe can be sure."""
+        path, ours = self.pools[pool].path, {(v.name, v.changed) for v in self.volumes.values() if v.pool == pool}
+        mounted = (each.name for each in other.pools.values() if each.type == "netfs" and each.path == path)
+        return next(
+            (v.pool for v in other.volumes.values() if v.changed and (v.name, v.changed) in ours), next(mounted, None)
+        )
+
+
+def _spare(name: VolumeName, volume: Volume) -> VolumeName:
+    return VolumeName(name.subject, SPARE + name.part, name.owner, volume.pool)
 
 
 def read_survey(
@@ -71,6 +91,8 @@ def read_survey(
 ) -> Survey:
     pools = {pool["name"]: Pool(**pool) for pool in result["pools"]}
     domains = [Domain(**domain["definition"]) for domain in result["domains"] if domain["definition"]]
+    # One that is still arriving by migration is no VM yet.
+    domains = [domain for domain in domains if domain.persistent or not domain.paused]
     configs = {domain.name: parse(domain.config) for domain in domains}
     marks = {name: mark for name, config in configs.items() if (mark := read_mark(config, owner))}
     observed = Observed(
@@ -83,6 +105,7 @@ def read_survey(
         volumes={volume["path"]: Volume(**volume) for volume in result["volumes"]},
         files={domain["name"]: [_path(file, pools) for file in domain["files"]] for domain in result["domains"]},
         adopted={name: mark.details.get(FOUND_VOLUMES, {}) for name, mark in marks.items() if mark.owner == owner},
+        attached={name: {_path(file, pools) for file in files_of(configs[name])} for name in marks},
     )
     vms, volumes = [], observed.volumes_of(owner or "")
     for domain in domains:
@@ -90,9 +113,8 @@ def read_survey(
         if mark and mark.details.get("cluster") == inventory.cluster.name and mark.details.get("role") in list(Role):
             provenance, running = Provenance.from_details(mark.details), bool(domain.live)
             footprint = _footprint(config, volumes.get(domain.name, {}), running=running)
-            vms.append(
-                FoundVm(domain.name, mark.subject, mark.owner, provenance, running, hypervisor.name, domain, footprint)
-            )
+            identity = (domain.name, mark.subject, mark.owner, provenance)
+            vms.append(FoundVm(*identity, running, hypervisor.name, domain, footprint, domain.paused))
     whole = {vm.name for vm in vms if vm.owner == owner}
     remnants = {
         vm_name: max((int(name.detail) for name in parts if name.kind == "root"), default=0)

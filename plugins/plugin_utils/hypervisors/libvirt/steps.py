@@ -21,6 +21,7 @@ class LibvirtStep(Step):
     SEEDS = "seeds", Phase.VMS, "cloudinit_seed", "seeds"
     IGNITION = "ignition", Phase.VMS, "libvirt_file_volume", "volumes"
     DOMAINS = "domains", Phase.VMS, "libvirt_domain", "domains", "owner", "shutdown_timeout"
+    MOVES = "moves", Phase.VMS, "libvirt_move", "moves", "owner"
     OLD_DISKS = "old disks", Phase.LEFTOVERS, "libvirt_overlay_volume", "volumes", "in_use"
     # Only an adopted VM's mark knows its volumes, so it forgets them, or goes, after they have gone.
     ADOPTED_DOMAINS = "adopted domains", Phase.LEFTOVERS, "libvirt_domain", "domains", "owner"

@@ -48,6 +48,12 @@ VARIABLES = (
              default_doc="the controller's, where that downloads"),
     Variable("libvirt_vlan_tagging", Scope.HYPERVISOR, choice("guest", "host"), "Who tags a NIC's VLAN: the `guest`, "
              "on any plain bridge, or the `host`, which needs libvirt 11 and a VLAN-aware bridge.", "guest"),
+    Variable("libvirt_live_migration", Scope.HYPERVISOR, boolean, "Let `move` migrate running VMs from and to it. "
+             "Their memory and disks then cross the network between the hosts unencrypted.", True),
+    Variable("libvirt_migration_address", Scope.HYPERVISOR, values.text, "Where other hypervisors reach it for that.",
+             default_doc="where Ansible does"),
+    Variable("libvirt_move_timeout", Scope.HYPERVISOR, values.integer(1, 86400), "Seconds that a running VM's disks "
+             "and memory get to arrive.", 3600),
     Variable("libvirt_shutdown_timeout", Scope.HYPERVISOR, values.integer(0, 3600), "Seconds that a guest gets to shut "
              "down before it is powered off.", 120),
 )

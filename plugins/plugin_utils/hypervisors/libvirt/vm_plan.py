@@ -36,6 +36,9 @@ class VmPlan:
             self._delete()
         elif order.intent is Intent.RELEASE:
             self._send({"name": order.vm_name, "state": "released"})
+        elif order.provenance and order.intent in (Intent.STOP, Intent.START):
+            power = {"state": "running" if order.intent is Intent.START else "stopped", "autostart": order.autostart}
+            self._send({"name": order.vm_name, "notes": self._notes(order.provenance), **power})
         elif order.spec and order.provenance:
             self._converge(order.spec, order.provenance)
         elif order.provenance:

@@ -23,7 +23,7 @@ from .steps import LibvirtStep
 from .workload import Workload, shared_fields
 
 _MISSING_ROOT = Change("disk root", "missing", "present", Kind.REBUILD, advice="its volume was deleted")
-_STAYS = "Kiln does not move or convert a disk; keep its storage and format"
+_STAYS = "Kiln does not convert a disk; keep its format"
 
 
 class VmVolumes:
@@ -151,19 +151,25 @@ class VmVolumes:
         elif present is None or (is_unfinished(present, disk_format) and present.path == path):
             self._work.items[LibvirtStep.DISKS].append({**item, "base": base})
             self.changes.append(creation(f"{label} volume", item["size"]))
-        elif present.path != path:
+        elif present.name != item["name"]:
             self.changes.append(Change(label, present.path, path, Kind.REFUSED, advice=_STAYS))
         else:
             self._resize(wanted, present, disk_format)
+            if present.path != path:
+                self.changes.append(Change(label, present.pool, item["pool"], Kind.MOVE))
+                path = present.path
         return Disk(**{**shared_fields(wanted, Disk), "path": path, "format": disk_format})
 
     def _adopted_disk(self, wanted: DiskSpec, present: Volume, attached: Disk | None) -> Disk:
         """It keeps its name, and its pool and format need not be stated."""
         stored = "qcow2" if present.format == "qcow2" else "raw"
         disk_format = attached.format if attached else wanted.format or stored
-        for has, given in ((present.pool, wanted.storage), (disk_format, wanted.format)):
-            if given not in (None, has):
-                self.changes.append(Change(f"disk {wanted.name}", has, str(given), Kind.REFUSED, advice=_STAYS))
+        if wanted.format not in (None, disk_format):
+            self.changes.append(
+                Change(f"disk {wanted.name}", disk_format, str(wanted.format), Kind.REFUSED, advice=_STAYS)
+            )
+        if wanted.storage not in (None, present.pool):
+            self.changes.append(Change(f"disk {wanted.name}", present.pool, str(wanted.storage), Kind.MOVE))
         if wanted.size != stated_size(present.capacity):
             self._resize(wanted, present, stored)
         return Disk(**{**shared_fields(wanted, Disk), "path": present.path, "format": disk_format})
@@ -213,6 +219,9 @@ class VmVolumes:
     def _drop(self, name: VolumeName, volume: Volume) -> None:
         observed = self._work.observed
         self.dropped.add(volume.path)
+        if holder := self._work.elsewhere.get(volume.path):
+            self._work.notes.append(f"{volume.path} is kept: it may be the very file that {holder} uses")
+            return
         others = (vm for vm in observed.users.get(volume.path, ()) if not self._domain or vm != self._order.vm_name)
         users = [f"VM {vm}" for vm in others if not self._work.lets_go(vm, volume.path)]
         users += [f"volume {overlay}" for overlay in observed.overlays.get(volume.path, ())]

@@ -25,6 +25,9 @@ class Workload:
     problems: Problems
     deleting: Collection[str] = ()  # The VMs that this plan deletes,
     rebuilding: Collection[str] = ()  # and those that it rebuilds.
+    elsewhere: Mapping[str, str] = field(
+        default_factory=dict
+    )  # Who may use a file from another host, by its path here.
     items: dict[LibvirtStep, list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
     notes: list[str] = field(default_factory=list)
     deleted: set[str] = field(default_factory=set)  # Paths.

@@ -15,7 +15,15 @@ from ...inventory.specs import DiskSpec, HypervisorSpec, NicSpec, NodeSpec
 from ...providers.backend import Arguments, Intent, Order
 from .variables import either
 
-_STATES = {Intent.DELETE: "absent", Intent.RECORD: "present", Intent.STAGE: "staged", Intent.RELEASE: "released"}
+_STATES = {
+    Intent.DELETE: "absent",
+    Intent.RECORD: "present",
+    Intent.RELEASE: "released",
+    Intent.STAGE: "staged",
+    Intent.STAGE_MOVE: "staged",
+    Intent.STOP: "stopped",
+    Intent.START: "running",
+}
 _LIBVIRT_HOST_CPUS = ("host-passthrough", "host-model")
 
 
@@ -43,6 +51,8 @@ def vm_arguments(order: Order, hypervisor: HypervisorSpec, staged: str | None) -
         "state": _STATES.get(order.intent),
         "mark": provenance and provenance.to_details(),
     }
+    if order.intent in (Intent.STOP, Intent.START):
+        return {**arguments, "onboot": order.autostart}
     if spec is None or provenance is None:
         return arguments
     options = {**hypervisor.settings["proxmox_options"], **spec.settings["proxmox_options"]}
@@ -60,6 +70,8 @@ def vm_arguments(order: Order, hypervisor: HypervisorSpec, staged: str | None) -
         "generation": provenance.generation,
         "description": spec.description or _kept_description(order),
         "tags": list(spec.tags),
+        "move": ("online" if order.live else "offline") if order.target else None,
+        "ha": hypervisor.settings["proxmox_ha"] if spec.settings["proxmox_ha"] is None else spec.settings["proxmox_ha"],
         "pool": either("proxmox_pool", spec, hypervisor),
         # A clone's disk is on its template's bus, unless the inventory insists.
         "root_disk": {**_disk(spec.root_disk, hypervisor), "bus": spec.settings["vm_disk_options"].get("bus")},

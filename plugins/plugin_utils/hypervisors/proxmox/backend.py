@@ -11,7 +11,7 @@ from ...inventory.problems import Problems
 from ...inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec, nic_variable
 from ...model.provenance import Provenance
 from ...model.survey import FoundVm, OtherVm, Survey
-from ...providers.backend import Backend, Batches, Plan, Request, Results, Route
+from ...providers.backend import Backend, Batches, Order, Passage, Plan, Request, Results, Route
 from ...providers.table import Step
 from .steps import ProxmoxStep
 from .variables import VARIABLES, connection, node_name, owner_tag
@@ -101,7 +101,8 @@ class ProxmoxBackend(Backend):
             if vm.mark and vm.node in view.result["scope"] and vm.mark.details.get("cluster") == inventory.cluster.name:
                 provenance = Provenance.from_details(vm.mark.details)
                 identity = (vm.name, str(vm.vmid), vm.mark.owner, provenance)
-                found.append(FoundVm(*identity, vm.running, hypervisor.name, vm, footprint_of(vm)))
+                at_home = FoundVm(*identity, vm.running, hypervisor.name, vm, footprint_of(vm), kept_up=vm.is_kept_up)
+                found.append(at_home if vm.node == view.node else replace(at_home, away=vm.node))
         node = view.result["nodes"][view.node]
         others: tuple[OtherVm, ...] = ()
         if view.result["others"]:
@@ -111,6 +112,10 @@ class ProxmoxBackend(Backend):
         return Survey(
             vms=tuple(found),
             others=others,
+            hidden={
+                _host_of(inventory, hypervisor, n): ids
+                for n, ids in view.hidden(owner_tag(inventory.cluster.name)).items()
+            },
             free_memory=view.free_memory,
             detail=view,
             software=f"Proxmox VE {view.result['version']}",
@@ -126,6 +131,11 @@ class ProxmoxBackend(Backend):
 
         return Planner(request, problems).plan()
 
+    def passage(self, request: Request, order: Order) -> Passage:
+        from .passage import passage
+
+        return passage(request, order)
+
     def guests_batch(
         self, owner: str, hypervisor: HypervisorSpec, nodes: Sequence[NodeSpec], *, wait: int, console: bool
     ) -> Batches:
@@ -135,6 +145,12 @@ class ProxmoxBackend(Backend):
 
 def _siblings(inventory: Inventory, hypervisor: HypervisorSpec) -> list[HypervisorSpec]:
     return [other for other in inventory.hypervisors.values() if other.kind == hypervisor.kind]
+
+
+def _host_of(inventory: Inventory, hypervisor: HypervisorSpec, node: str) -> str:
+    """The inventory's name for a node of the hypervisor's cluster, if it has just one."""
+    names = [other.name for other in _siblings(inventory, hypervisor) if node_name(other) == node]
+    return names[0] if len(names) == 1 else node
 
 
 def _fit_nic(node: NodeSpec, nic: NicSpec, problems: Problems) -> NicSpec:

@@ -8,10 +8,12 @@ from typing import Any
 
 from ....module_utils.changes import Change, Kind, deletion
 from ....module_utils.errors import KilnError
+from ....module_utils.images.source import is_url
 from ....module_utils.proxmox import handover, interfaces, names, seeds
 from ....module_utils.proxmox.compare import Files, changes_of
 from ....module_utils.proxmox.disks import slots_by_name
 from ....module_utils.proxmox.images import Image, staging
+from ....module_utils.proxmox.layout import INSTALLER_SLOT
 from ....module_utils.proxmox.vm import Vm
 from ....module_utils.proxmox.wanted import ROOT, Wanted
 from ....module_utils.serialise import without_none
@@ -38,7 +40,11 @@ class Planner:
             **self._base,
             "owner_tag": owner_tag(request.inventory.cluster.name),
             "file_storage": self._settings["proxmox_file_storage"],
+            # The core has placed no node here that one of these may be.
+            "unrelated_vmids": [vm.vmid for vm in self._view.census.offline],
         }
+        views = (survey.detail for survey in request.surveys.values() if isinstance(survey.detail, View))
+        self._peers = [view for view in views if view.cluster == self._view.cluster]
         strangers = [vm for vm in self._view.vms if not vm.is_owned_by(request.owner)]
         self._borrowed = {volume for vm in strangers for volume in vm.files} | {*self._view.result["borrowed"]}
         self._plan = Plan()
@@ -68,14 +74,15 @@ class Planner:
 
     def _plan_vm(self, order: Order) -> None:
         vm: Vm | None = order.found.detail if order.found else None
-        node = vm.node if vm else self._view.node
+        node = vm.node if vm and not order.target else self._view.node
         new_root = order.spec is not None and (vm is None or order.intent in (Intent.STAGE, Intent.REBUILD))
         image = order.spec and image_to_stage(order.spec, self._shared["file_storage"])
         staged = image.pattern(self._request.owner) if image else None
         arguments = vm_arguments(order, self._request.hypervisor, staged)
-        if order.spec and (new_root or (vm and seeds.is_lost(vm, self._request.owner, self._view.files(node)))):
+        if order.spec and (new_root or (vm and self._lacks_seed(vm, node))):
             arguments["seed"] = self._seed(order, order.spec)
-        if vm and not new_root and staged != vm.managed.source:
+        is_ejected = order.target and vm and ":iso/" not in vm.options.get(INSTALLER_SLOT, "")
+        if vm and not new_root and (staged != vm.managed.source or is_ejected):
             # The VM was built from another image, and keeps its installer until it is replaced.
             image, arguments["iso"] = None, None
         if image:
@@ -85,12 +92,54 @@ class Planner:
         self._plan.changes[order.name] = changes
         if order.spec and order.spec.address is None and order.spec.boot_timeout:
             self._preflight.check_agent(order.name, wanted, vm)
-        if any(change.acts for change in changes):
+        if any(change.acts for change in changes) or order.intent is Intent.STAGE_MOVE:
             self._preflight.check_vm(order.name, wanted, vm, new_root=new_root)
             needs_connection = wanted.seed and wanted.seed.delivery == "snippets"
             self._send(ProxmoxStep.SNIPPET_VMS if needs_connection else ProxmoxStep.VMS, arguments)
         if vm and order.spec:
             self._note_dropped_disks(order.name, wanted, vm)
+        if vm:
+            self._plan_stray_seeds(order, vm, node)
+        if vm and order.intent is Intent.REBUILD and staged != vm.managed.source:
+            self._plan_former_image(vm)
+
+    def _lacks_seed(self, vm: Vm, node: str) -> bool:
+        stays = any(
+            not self._view.is_shared(each.partition(":")[0]) for each in seeds.attached(vm, self._request.owner)
+        )
+        return (stays and node != vm.node) or seeds.is_lost(vm, self._request.owner, self._view.files(node))
+
+    def _plan_stray_seeds(self, order: Order, vm: Vm, home: str) -> None:
+        """Those on the nodes that it has left, by anyone's migration."""
+        strays = [
+            (node, volume)
+            for view in self._peers
+            for node in view.result["details"].keys() - {home}
+            for volume in view.files(node).seeds(self._request.owner, vm.vmid)
+            if not view.storages(node)[volume.partition(":")[0]].get("shared")
+        ]
+        if order.intent is Intent.MOVE or (order.intent is Intent.DELETE and not self._request.destroy):
+            for node, volume in strays:
+                self._remove_file(node, volume)
+        elif strays and order.intent is Intent.CONVERGE:
+            nodes = ", ".join(sorted({node for node, _ in strays}))
+            self._plan.changes[order.name].append(Change("leftovers", f"on {nodes}", "absent", Kind.MOVE))
+
+    def _plan_former_image(self, vm: Vm) -> None:
+        source, owner = vm.managed.source, self._request.owner
+        is_shared = self._view.is_shared(source.partition(":")[0])
+        others = (
+            other for view in self._peers for other in view.vms if other.vmid != vm.vmid and other.is_owned_by(owner)
+        )
+        if not any(other.managed.source == source and (is_shared or other.node == vm.node) for other in others):
+            for volume in self._view.files(vm.node).matching(source) if names.is_owned(source, owner) else ():
+                self._remove_file(vm.node, volume)
+
+    def _remove_file(self, node: str, volume: str) -> None:
+        storage = volume.partition(":")[0]
+        self._preflight.need(f"/storage/{storage}", FILE_PRIVILEGES)
+        item = {"name": names.base_name(volume), "storage": storage, "on_node": node, "state": "absent"}
+        self._send(ProxmoxStep.LEFTOVER_FILES, item, [deletion(volume)])
 
     def _plan_adoption(self, order: Order) -> None:
         if order.other is None:
@@ -139,10 +188,11 @@ class Planner:
         return is_first
 
     def _plan_image(self, image: Image, node: str) -> None:
-        changes = staging(image, self._request.owner, self._view.files(node))
+        refresh = self._request.refresh and is_url(image.source)
+        changes = staging(image, self._request.owner, self._view.files(node), refresh=refresh)
         if changes and self._first_to_claim(node, image.pattern(self._request.owner)):
             self._preflight.check_image(image, node)
-            self._send(ProxmoxStep.IMAGES, {**asdict(image), "on_node": node}, changes)
+            self._send(ProxmoxStep.IMAGES, {**asdict(image), "on_node": node, "refresh": refresh or None}, changes)
 
     def _declared_interfaces(self) -> list[dict[str, Any]]:
         """Beside adopted VMs, an interface that is as declared but has no mark is used, and stays someone else's."""
@@ -186,21 +236,16 @@ class Planner:
             going = {volume for vm in ours for volume in seeds.attached(vm, owner)}
             for volume in sorted(self._view.files(node).keys() - self._borrowed):
                 if names.is_owned(volume, owner) and self._first_to_claim(node, volume) and volume not in going:
-                    storage = volume.partition(":")[0]
-                    self._preflight.need(f"/storage/{storage}", FILE_PRIVILEGES)
-                    item = {"name": names.base_name(volume), "storage": storage, "on_node": node, "state": "absent"}
-                    self._send(ProxmoxStep.LEFTOVER_FILES, item, [deletion(volume)])
+                    self._remove_file(node, volume)
         self._plan_interfaces(ProxmoxStep.LEFTOVER_BRIDGES, self._marked_interfaces("absent"))
 
     def _finish_vm_batches(self) -> None:
         request = self._request
         # Every hypervisor works at once, so those that share a storage share its limit.
-        views = [survey.detail for survey in request.surveys.values() if isinstance(survey.detail, View)]
-        peers = sum(view.cluster == self._view.cluster for view in views)
         pinned = sorted(node.vm_id for node in request.inventory.nodes.values() if node.vm_id)
         for batch in (batch for step, batch in self._plan.batches.items() if step.phase is Phase.VMS):
             disks = [disk for vm in batch["vms"] for disk in (vm.get("root_disk", {}), *vm.get("disks", ()))]
-            sharers = peers if any(self._view.is_shared(disk.get("storage", "")) for disk in disks) else 1
+            sharers = len(self._peers) if any(self._view.is_shared(disk.get("storage", "")) for disk in disks) else 1
             limit = max(1, self._settings["proxmox_storage_concurrency"] // sharers)
             batch.update(storage_concurrency=limit, reserved_vmids=pinned)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ....module_utils.errors import KilnError
 from ....module_utils.proxmox import cloudinit, identity, names, properties
 from ....module_utils.proxmox.creating import check_clone_kind
-from ....module_utils.proxmox.disks import slots_by_name
+from ....module_utils.proxmox.disks import misplaced, slots_by_name
 from ....module_utils.proxmox.images import Image
 from ....module_utils.proxmox.vm import Vm
 from ....module_utils.proxmox.wanted import Wanted
@@ -45,13 +45,19 @@ class Preflight:
         """For a VM that is about to be changed."""
         path = f"/vms/{vm.vmid if vm else wanted.vmid or 'new'}"
         self.need(path, VM_PRIVILEGES, vm.pool if vm else wanted.pool)
-        node = vm.node if vm else self.view.node
+        node = vm.node if vm and not wanted.move else self.view.node
         if wanted.state == "absent":
             if vm and vm.managed.seeded:
                 self.need(f"/storage/{wanted.file_storage}", FILE_PRIVILEGES)
             return
         if vm is None and (obstacle := identity.obstacle(wanted, self.view.census)):
             self.problems.add(host, *obstacle)
+        if vm and wanted.move:
+            self.need(path, ["VM.Migrate"] if vm.node != node else [], vm.pool)
+            for storage in set(misplaced(wanted, vm).values()):
+                self._check_storage(host, "vm_storage", node, storage, "images", ["Datastore.AllocateSpace"])
+        if wanted.ha not in (None, bool(vm and vm.ha)):
+            self._check_ha(host, wanted, vm)
         if wanted.pool:
             self._check_pool(host, wanted.pool, vm)
         if wanted.seed:
@@ -87,6 +93,20 @@ class Preflight:
             self.problems.add(host, "proxmox_options", f"the option agent is off, but {advice}")
         path, pool = (f"/vms/{vm.vmid}", vm.pool) if vm else (f"/vms/{wanted.vmid or 'new'}", wanted.pool)
         self.need(path, ["VM.Monitor" if self.view.version < (9,) else "VM.GuestAgent.Audit"], pool)
+
+    def _check_ha(self, host: str, wanted: Wanted, vm: Vm | None) -> None:
+        self.need("/", ["Sys.Console"])
+        files = (
+            {volume.partition(":")[0] for volume in vm.files} if vm else {wanted.file_storage} if wanted.seed else set()
+        )
+        if wanted.ha and (local := sorted(name for name in files if not self.view.is_shared(name))):
+            advice = "point proxmox_file_storage at a shared storage" + (", and replace the node" if vm else "")
+            self.problems.add(
+                host, "proxmox_ha", f"no other node could start it, as its seed is on {local[0]}; {advice}"
+            )
+        disks = {disk.storage or "" for disk in (*([wanted.root] if wanted.root else []), *wanted.disks)}
+        if wanted.ha and (local := sorted(name for name in disks if not self.view.is_shared(name))):
+            self.problems.warn(host, "proxmox_ha", f"it can fail over only if you replicate its disks on {local[0]}")
 
     def _check_pool(self, host: str, pool: str, vm: Vm | None) -> None:
         path = f"/pool/{pool}"

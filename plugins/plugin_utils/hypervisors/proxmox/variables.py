@@ -66,6 +66,8 @@ VARIABLES = (
              "the token, `snippets` also Ansible's connection to the node.", default_doc="`iso`"),
     Variable("proxmox_pool", EITHER, matching(r"[\w.-]+(/[\w.-]+){0,2}", "a pool's name"), "The resource pool of the "
              "VMs, which must exist."),
+    Variable("proxmox_ha", EITHER, boolean, "Whether the VMs are resources of the HA manager.",
+             default_doc="left as it is"),
     Variable("proxmox_options", EITHER, _options, "VM options by their names in Proxmox, passed through. A node's "
              "add to its hypervisor's.", {}),
 )

@@ -45,6 +45,16 @@ class View:
     def online(self) -> list[str]:
         return [name for name, entry in self.result["nodes"].items() if entry["status"] == "online"]
 
+    def hidden(self, tag: str) -> dict[str, list[str]]:
+        """The ids of the tagged VMs on each node that is offline, or has been taken out of the cluster."""
+        nodes = {*self.result["nodes"], *(vm.node for vm in self.census.offline)} - set(self.online)
+        return {
+            node: [str(vm.vmid) for vm in self.census.offline if vm.node == node and tag in vm.tags] for node in nodes
+        }
+
+    def system(self, node: str) -> Mapping[str, str]:
+        return dict(self.result["details"][node]["system"])
+
     @property
     def version(self) -> tuple[int, ...]:
         return tuple(int(part) for part in self.result["version"].split(".")[:2])

@@ -1,5 +1,5 @@
 """The endpoints. Importing a file registers its routes."""
 
-from . import cluster, config, lifecycle, network, power, storage
+from . import cluster, config, lifecycle, migration, network, power, storage
 
-__all__ = ["cluster", "config", "lifecycle", "network", "power", "storage"]
+__all__ = ["cluster", "config", "lifecycle", "migration", "network", "power", "storage"]

@@ -38,6 +38,8 @@ def _vms(call):
     for vm in visible_vms(call):
         entry = {"id": f"qemu/{vm.vmid}", "type": "qemu", "vmid": vm.vmid, "node": vm.node.name, "status": "unknown"}
         entry.update({key: vm.config[key] for key in ("tags", "lock") if key in vm.config})
+        if vm.ha:
+            entry["hastate"] = vm.hastate
         if vm.pool and call.token.has(f"/pool/{vm.pool}", "Pool.Audit"):
             entry["pool"] = vm.pool
         if vm.node.online:
@@ -68,6 +70,12 @@ def nodes(call):
             entry.update(maxmem=node.memory, mem=used + (1 << 30), maxcpu=16)
         entries.append(entry)
     return entries
+
+
+@route("GET", "/nodes/{node}/status")
+def node_status(call):
+    call.token.need(f"/nodes/{call.node.name}", "Sys.Audit")
+    return {"cpuinfo": {"model": call.node.cpu_model}, "pveversion": f"pve-manager/{version(call)['version']}/0123abcd"}
 
 
 @route("GET", "/nodes/{node}/qemu")

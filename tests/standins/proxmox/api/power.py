@@ -47,7 +47,9 @@ def _power_task(call, kind, action):
     def work(task):
         with workers.vm_lock(vm.vmid):
             workers.spend_time(task)
-            action(vm)
+            vm.ha_state = ""
+            if not (vm.ha and kind == "start" and vm.running):
+                action(vm)
 
     if vm.ha and kind != "reboot":
         # The task only files a request, which the HA manager carries out in its own time.
@@ -88,7 +90,11 @@ def reboot(call):
 @route("GET", VM + "/status/current")
 def current(call):
     vm = call.vm("VM.Audit")
-    return {**summary(vm), "qmpstatus": vm.status, "ha": {"managed": int(vm.ha)}}
+    return {
+        **summary(vm),
+        "qmpstatus": vm.status,
+        "ha": {"managed": 1, "state": vm.hastate} if vm.ha else {"managed": 0},
+    }
 
 
 @route("GET", VM + "/agent/network-get-interfaces")
