@@ -4,6 +4,7 @@ import json
 from contextlib import contextmanager
 
 import pytest
+from sandbox.commands import wait_for
 from sandbox.namespace import Namespace
 
 from tests.integration.k3s.cluster import NETWORK, NEXT_VERSION, Cluster, container_nodes, on_libvirt

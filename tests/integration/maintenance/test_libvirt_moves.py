@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 
 import libvirt
 import pytest
@@ -221,7 +222,7 @@ def test_what_someone_elses_migration_left_is_reported_and_removed(pair):
     build(pair)
     one, two = pair.daemons.values()
     one.virsh("destroy", "web")
-    two.run("cp", "-r", one.path(f"{IMAGES}/lab"), f"{IMAGES}/lab")
+    shutil.copytree(one.path(f"{IMAGES}/lab"), two.path(f"{IMAGES}/lab"))
     add_pool(two, "lab", f"{IMAGES}/lab")
     (pair.folder / "web.xml").write_text(one.virsh("dumpxml", "web"))
     two.virsh("define", pair.folder / "web.xml")

@@ -210,11 +210,11 @@ def test_a_dead_node_that_left_the_inventory_blocks_nothing_and_can_be_abandoned
     assert pve.vm("db").running and pve.strays() == set()
 
 
-def test_replace_takes_a_newer_build_when_asked_and_unused_images_go(estate, pve, tmp_path):
+def test_replace_takes_a_newer_build_when_asked_and_unused_images_go(estate, pve, tmp_path, idle_image):
     with FileServer(tmp_path / "served") as server:
-        estate.vars["vm_image"] = {"url": server.add("latest.qcow2", QCOW2)}
+        estate.vars["vm_image"] = {"url": server.add("latest.qcow2", idle_image)}
         estate.site()
-        server.add("latest.qcow2", QCOW2 + b"newer")
+        server.add("latest.qcow2", idle_image.read_bytes() + b"newer")
         estate.replace("web", cluster_refresh_images=True)
     (staged,) = (volume for volume in pve.volumes() if ":import/kiln" in volume)
     assert pve.nodes["pve1"].file(pve.vm("web").disk("scsi0").origin).read_bytes().endswith(b"newer")

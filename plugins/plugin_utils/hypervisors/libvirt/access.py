@@ -10,9 +10,9 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import urlsplit
 
 from ....module_utils.errors import KilnError
@@ -20,8 +20,7 @@ from ....module_utils.libvirt.connection import connect, is_remote, libvirt_erro
 from ...inventory.specs import HypervisorSpec
 from ...model.sudo import as_root
 
-# The shell must end with the command, and not wait for `cat`.
-_AFTER_PASSWORD = '{ printf "%s\\n" "$KILN_PASSWORD"; exec cat; } | { env -u KILN_PASSWORD "$@"; kill $$; }'
+_CHUNK = 1 << 20
 
 
 def manages(hypervisor: HypervisorSpec) -> bool:
@@ -75,17 +74,14 @@ def connected(way: Mapping[str, Any]) -> Iterator[Any]:
 @contextmanager
 def _socket_to(way: Mapping[str, Any], errors: int) -> Iterator[str]:
     """The URI of a private socket, whose one client talks to the way's command."""
-    command, environment = way["command"], None
-    if way.get("password"):
-        command, environment = (
-            ["sh", "-c", _AFTER_PASSWORD, "sh", *command],
-            {**os.environ, "KILN_PASSWORD": way["password"]},
-        )
 
     def serve() -> None:
-        with suppress(OSError), closing(listener.accept()[0]) as client:
-            ends = client.fileno()
-            subprocess.run(command, stdin=ends, stdout=ends, stderr=errors, env=environment, check=False)
+        with suppress(OSError), listener.accept()[0] as client:
+            helper = subprocess.Popen(way["command"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors)
+            threading.Thread(target=_pass_on, args=(client, helper.stdin, way["password"]), daemon=True).start()
+            while helper.stdout and (chunk := os.read(helper.stdout.fileno(), _CHUNK)):
+                client.sendall(chunk)
+            helper.wait()
             client.shutdown(socket.SHUT_RDWR)
 
     with tempfile.TemporaryDirectory(prefix="kiln-") as folder, socket.socket(socket.AF_UNIX) as listener:
@@ -93,3 +89,11 @@ def _socket_to(way: Mapping[str, Any], errors: int) -> Iterator[str]:
         listener.listen()
         threading.Thread(target=serve, daemon=True).start()
         yield f"qemu+unix://{urlsplit(way['uri']).path}?socket={path}"
+
+
+def _pass_on(client: socket.socket, helper: IO[bytes], password: str) -> None:
+    with suppress(OSError), helper:
+        helper.write(f"{password}\n".encode() if password else b"")
+        while chunk := client.recv(_CHUNK):
+            helper.write(chunk)
+            helper.flush()

@@ -31,7 +31,11 @@ def passage(request: Request, order: Order) -> Passage:
     shared = {"node": target.node, "owner": request.owner, "owner_tag": owner_tag(request.inventory.cluster.name)}
     wanted = Wanted.parse(vm_arguments(order, request.hypervisor, None), {**shared, "file_storage": ""})
     moves, travels = disk_moves(wanted, vm), vm.node != target.node
-    volumes = {slot: drive for slot, drive in vm.drives.items() if drive.storage and not _is_kilns_iso(drive, wanted)}
+    volumes = {
+        slot: drive
+        for slot, drive in vm.drives.items()
+        if drive.volume.startswith(f"{drive.storage}:") and not _is_kilns_iso(drive, wanted)
+    }
     local = {slot: drive for slot, drive in volumes.items() if travels and not source.is_shared(drive.storage)}
     mapped = storage_map(wanted, vm)
     stops = {slot: mapped.get(drive.storage, drive.storage) for slot, drive in local.items()}
@@ -74,7 +78,7 @@ def _volume_obstacles(vm: Vm, local: Mapping[str, Drive]) -> Iterator[tuple[str,
                 "vm_storage",
                 f"{slot} is a linked clone on local storage; first move it to another storage, with move",
             )
-    for slot in (slot for slot, drive in vm.drives.items() if drive.volume.startswith("/")):
+    for slot in (slot for slot, drive in vm.drives.items() if drive.volume.startswith(("/", "cdrom"))):
         yield _WHERE, f"{slot} is a device or a path of its host; detach it"
 
 
