@@ -199,7 +199,7 @@ CLUSTER_VARIABLES = (
 
 NODE_VARIABLES = (
     Variable("vm_hypervisor", NODE, list_of(text), "A hypervisor, or a list or group to spread over. A VM that exists "
-             "stays where it is. `none` is [a machine that is no VM](bare-machines.md).", [], "all hypervisors"),
+             "elsewhere needs a move. `none` is [a machine that is no VM](bare-machines.md).", [], "all hypervisors"),
     Variable("vm_state", NODE, choice("running", "stopped", "absent"), "`running`, `stopped` or `absent`.", "running"),
     Variable("vm_name", NODE, values.identifier, "The VM's name on the hypervisor.", default_doc="the inventory name"),
     Variable("vm_hostname", NODE, values.hostname, "The guest's hostname, and its name in Kubernetes.",
@@ -233,7 +233,7 @@ NODE_VARIABLES = (
     Variable("vm_secure_boot", NODE, boolean, "Secure Boot, with the vendors' keys; Talos enrols its own.", False),
     Variable("vm_tpm", NODE, boolean, "An emulated TPM 2.0.", False),
     Variable("vm_display", NODE, choice("none", "vnc"), "`none`, or `vnc` on the hypervisor's loopback.", "none"),
-    Variable("vm_autostart", NODE, boolean, "Whether the VM starts with its hypervisor, whatever its `vm_state`.",
+    Variable("vm_autostart", NODE, boolean, "Whether the VM starts with its hypervisor. A stopped one never does.",
              True),
     Variable("vm_guest_agent", NODE, boolean, "Whether the VM has a channel for the QEMU guest agent.", True),
     Variable("vm_devices", NODE, map_of(_device, _part_name), "Host devices by name, each with "
