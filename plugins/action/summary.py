@@ -8,6 +8,7 @@ from ..module_utils.errors import KilnError
 from ..plugin_utils.engine.action import Outcome, RunAction
 from ..plugin_utils.engine.agenda import Agenda
 from ..plugin_utils.engine.verdict import skipped
+from ..plugin_utils.kubernetes.user_kubeconfig import remove_context
 from ..plugin_utils.model.run import Run
 from ..plugin_utils.operations import replacement
 from ..plugin_utils.output import say
@@ -29,7 +30,11 @@ class ActionModule(RunAction):
             failed.append(f"no survey has found the cluster {run.cluster.name} gone, so its secrets are kept")
         # Whatever is left of the cluster can only be found again with its secrets.
         destroyed = destroying and not failed
-        changed = destroyed and run.state.clear()
+        changed = False
+        if destroyed:
+            changed = remove_context(run)
+            failed = run.failures  # Only the secrets tell which entries are this cluster's.
+            changed |= not failed and run.state.clear()
         if run.operation == "site" and run.may_change and not failed:
             replacement.end_if_finished(run)
         if destroyed:

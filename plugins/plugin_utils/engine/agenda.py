@@ -9,6 +9,7 @@ from ..model.run import Run
 from ..model.stages import Stage
 from ..nodes.doubts import Doubts
 from ..nodes.hooks import can_run_hooks, files_for, has_hooks
+from ..operations.addons import addons_are_due
 from ..operations.schedule import Schedule, Sequel, Turn, Verb, moved_in, rebuilt_in
 from .queue import Queue
 from .store import RunStore
@@ -30,6 +31,7 @@ class Agenda:
     addresses_wanted: bool = False
     addresses_doubted: bool = False
     consoles_wanted: bool = False
+    addons_are_due: bool = False
     rolls: bool = False
     to_stage: list[str] = field(default_factory=list)
     moves_to_stage: list[str] = field(default_factory=list)
@@ -68,6 +70,7 @@ class Agenda:
             addresses_wanted=any(machine.running and machine.address is None for machine in machines),
             addresses_doubted=bool(run.part(Doubts).names),
             consoles_wanted=any(machine.error and machine.console is None for machine in machines),
+            addons_are_due=addons_are_due(run),
             rolls=bool(schedule),
             to_stage=rebuilt_in(schedule.turns),
             moves_to_stage=moved_in(schedule.turns),

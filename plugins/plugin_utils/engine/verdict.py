@@ -8,6 +8,7 @@ from ...module_utils.errors import KilnError
 from ..model.run import Run
 from ..model.stages import Stage
 from ..nodes.access import has_ssh
+from ..operations.addons import addons_are_due
 from ..operations.schedule import Schedule
 from ..providers.registry import distributions
 
@@ -25,7 +26,8 @@ _STEPS = {
 
 def steps_of(run: Run, role: str) -> tuple[str, ...]:
     if role == "kubernetes":
-        return (*steps_of(run, run.cluster.distribution), *_STEPS["rolling"])
+        addons = ["addons"] if addons_are_due(run) else []
+        return (*steps_of(run, run.cluster.distribution), *addons, *_STEPS["rolling"])
     return distributions()[role].role_steps if role in distributions() else _STEPS[role]
 
 

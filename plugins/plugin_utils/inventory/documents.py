@@ -9,7 +9,8 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -32,33 +33,60 @@ _HIDDEN_CAUSES = {
 _KEY_TYPE = r"(?:sk-)?(?:ssh|ecdsa)-[a-z0-9@.-]+"
 _PUBLIC_KEY = re.compile(rf"(?:.*?\s)?(?P<type>{_KEY_TYPE})\s+(?P<blob>[A-Za-z0-9+/=]+)(?:\s.*)?")
 
+_Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
-def documents(value: Any, origin: Origin) -> tuple[Document, ...]:
+
+class _KubernetesLoader(_Loader):
+    """A date, `=` and `22:22` are text."""
+
+    def construct_number(self, node: yaml.ScalarNode) -> Any:
+        return node.value if ":" in node.value else _Loader.yaml_constructors[node.tag](self, node)
+
+
+for _tag in ("timestamp", "value", "binary"):
+    _KubernetesLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+for _tag in ("int", "float"):
+    _KubernetesLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _KubernetesLoader.construct_number)
+
+
+def documents(value: Any, origin: Origin, limit: int = MAX_DOCUMENT_SIZE) -> tuple[Document, ...]:
     """One document or a list of them. Only a file that ends in `.j2` is rendered."""
     if isinstance(value, list):
         return tuple(
             document
             for index, entry in enumerate(value)
-            for document in documents(entry, replace(origin, variable=f"{origin.variable}[{index}]"))
+            for document in documents(entry, replace(origin, variable=f"{origin.variable}[{index}]"), limit)
         )
     source, folders = origin.variable, origin.folders
     if isinstance(value, Mapping):
         content = dump_yaml(value)
     elif _is_path(text(value, origin)):
         file = existing_file(value, origin)
-        source, content = f"{source} ({file.name})", read_text(file)
+        source, content = f"{source} ({file.name})", read_text(file, limit)
         folders = (file.parent, *folders)
         content = origin.render(content) if file.suffix == ".j2" else content
     else:
         content = _normalise(str(value))
-    _check_size(len(content.encode()), "it")
+    _check_size(len(content.encode()), "it", limit)
     return (Document(source, content, folders),) if content.strip() else ()
 
 
 def load_yaml(document: Document) -> Any:
+    with _reporting_mistakes(document):
+        return yaml.load(document.text, Loader=_Loader)
+
+
+def load_all(document: Document) -> list[Any]:
+    """The documents that are not empty, as Kubernetes reads them."""
+    with _reporting_mistakes(document):
+        return [each for each in yaml.load_all(document.text, Loader=_KubernetesLoader) if each is not None]
+
+
+@contextmanager
+def _reporting_mistakes(document: Document) -> Iterator[None]:
     """An error gives the position and never the text, which may hold a secret."""
     try:
-        return yaml.load(document.text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        yield
     except (yaml.YAMLError, ValueError) as error:  # The second is for a date such as 2026-13-01.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
@@ -85,10 +113,10 @@ def ssh_keys(value: Any, origin: Origin) -> tuple[str, ...]:
     return tuple(key for file in files for key in _keys_in(read_text(file), str(file)))
 
 
-def read_text(file: Path) -> str:
+def read_text(file: Path, limit: int = MAX_DOCUMENT_SIZE) -> str:
     """A text file, as any editor may have saved it."""
     try:
-        _check_size(file.stat().st_size, str(file))
+        _check_size(file.stat().st_size, str(file), limit)
         content = unzipped(file.read_bytes(), str(file))
         wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         return _normalise(content.decode("utf-16" if wide else "utf-8"))
@@ -135,6 +163,6 @@ def _normalise(content: str) -> str:
     return content.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _check_size(size: int, what: str) -> None:
-    if size > MAX_DOCUMENT_SIZE:
-        raise KilnError(f"{what} is larger than {format_size(MAX_DOCUMENT_SIZE)}; have the guest download large files")
+def _check_size(size: int, what: str, limit: int = MAX_DOCUMENT_SIZE) -> None:
+    if size > limit:
+        raise KilnError(f"{what} is larger than {format_size(limit)}; have the guest download large files")

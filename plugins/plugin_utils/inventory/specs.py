@@ -58,6 +58,8 @@ class DiskSpec:
     backup: bool = True
     iothread: bool | None = None
     wwn: str | None = None  # `0x` and 16 digits.
+    filesystem: str | None = None  # None with a mount point: ext4 on a blank disk, else the one that it has.
+    mount: str | None = None
 
 
 def family_of(address: str) -> int:

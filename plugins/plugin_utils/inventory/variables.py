@@ -163,7 +163,11 @@ _device = options(pci=text, usb=text, pcie=boolean, rombar=boolean)
 
 def _extra_disk(value: Any, origin: Origin) -> dict[str, Any]:
     given = value if isinstance(value, Mapping) else {"size": value}
-    return options(size=_disk_size, storage=values.identifier, **_DISK_OPTIONS)(given, origin)
+    mount = matching(
+        r"(/(?!\.+(/|$))[\w.@+-]+)+", "a mount point; write it like /var/mnt/data, with no slash at its end"
+    )
+    within = {"filesystem": choice("ext4", "xfs"), "mount": mount}
+    return options(size=_disk_size, storage=values.identifier, **within, **_DISK_OPTIONS)(given, origin)
 
 
 def _first_nic(option: str, doc: str, default: Any = None, default_doc: str = "") -> Variable:
@@ -227,7 +231,8 @@ NODE_VARIABLES = (
              "`cache`, `format`, `discard` (default true), `ssd`, `backup` (default true), `iothread`, and `wwn` (16 "
              "hex digits, in quotes).", {}),
     Variable("vm_extra_disks", NODE, map_of(_extra_disk, _part_name), "More disks by name, which is also the disk's "
-             "serial: a size, or a map of `size`, `storage` and the keys of `vm_disk_options`.", {}),
+             "serial: a size, or a map of `size`, `storage`, [`filesystem`, `mount`](addons.md#a-disk-for-storage) "
+             "and the keys of `vm_disk_options`.", {}),
     Variable("vm_firmware", NODE, choice("bios", "uefi"), "`bios` or `uefi`.",
              default_doc="`bios`; `uefi` with Secure Boot and on arm64"),
     Variable("vm_secure_boot", NODE, boolean, "Secure Boot, with the vendors' keys; Talos enrols its own.", False),

@@ -17,9 +17,9 @@ from ...module_utils.errors import KilnError
 from ..model.machine import Machine
 from ..model.run import Run
 from ..nodes.ssh import tunnel
-from ..nodes.waiting import NotYet, for_each, wait_for
+from ..nodes.waiting import GaveUp, NotYet, for_each, wait_for
 from .credentials import Credentials
-from .kubeconfig import API_PORT
+from .kubeconfig import API_PORT, api_url
 
 Json = dict[str, Any]
 
@@ -49,6 +49,7 @@ class Api(ExitStack):
         # Those that are about to leave are asked last.
         running = [server for server in run.control_plane if server.running and server.address]
         self.servers = sorted(running, key=lambda server: server.leaving)
+        self.credentials = credentials
         self._port = port
         self._routes: dict[str, tuple[str, int]] = {}
         self._lock = threading.Lock()
@@ -78,14 +79,22 @@ class Api(ExitStack):
                 raise
         return None
 
-    def request(self, method: str, path: str, body: Json | None = None, *, authorization: str = "") -> Json:
-        """A PATCH is a JSON merge patch. `authorization` is a header to use in place of the certificate."""
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        patience: float = _PATIENCE,
+    ) -> Json:
+        """A PATCH is a JSON merge patch, unless `headers` differ. An Authorization replaces the certificate."""
 
         def ask_any() -> Json:
             errors = []
             for server in self.servers:
                 try:
-                    text = self._exchange(server, server.address or "", method, path, body, authorization)
+                    text = self._exchange(server, server.address or "", method, path, body, headers or {})
                 except Unavailable as error:
                     errors.append(f"{server.name}: {error}")
                     continue
@@ -94,20 +103,28 @@ class Api(ExitStack):
             raise Unavailable("; ".join(errors) or "no control-plane node is running")
 
         try:
-            return wait_for("the Kubernetes API", ask_any, timeout=_PATIENCE)
+            return wait_for("the Kubernetes API", ask_any, timeout=patience)
         except Refused:
             raise
         except KilnError as error:
+            if isinstance(error, GaveUp) and not patience:
+                raise error.last from None
             raise Unavailable(str(error)) from None
 
     def ask(self, server: Machine, path: str, authorization: str) -> Json:
         """One server's own answer, with no second try."""
-        return dict(json.loads(self._exchange(server, server.address or "", "GET", path, None, authorization)))
+        headers = {"Authorization": authorization}
+        return dict(json.loads(self._exchange(server, server.address or "", "GET", path, None, headers)))
+
+    def way_in(self) -> tuple[str, str]:
+        """For another program: the URL of the server that answered last, and the name in its certificate."""
+        address = self.servers[0].address or ""
+        return api_url(*self._route(self.servers[0], address)), address
 
     def check_ready(self, server: Machine, address: str | None = None) -> None:
         """Raise Unavailable unless the server, or `address` on its network, is ready. That includes its etcd."""
         try:
-            self._exchange(server, address or server.address or "", "GET", "/readyz", None, "")
+            self._exchange(server, address or server.address or "", "GET", "/readyz", None, {})
         except Refused as refusal:
             raise Unavailable(str(refusal)) from None
 
@@ -137,12 +154,11 @@ class Api(ExitStack):
             return self._routes[address]
 
     def _exchange(
-        self, server: Machine, address: str, method: str, path: str, body: Json | None, authorization: str
+        self, server: Machine, address: str, method: str, path: str, body: Json | None, given: Mapping[str, str]
     ) -> str:
         headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
-        if authorization:
-            headers["Authorization"] = authorization
-        tls = self._anonymous_tls if authorization else self._tls
+        headers |= {name: value for name, value in given.items() if value}
+        tls = self._anonymous_tls if "Authorization" in headers else self._tls
         try:
             with (
                 socket.create_connection(self._route(server, address), _CONNECT_TIMEOUT) as stream,

@@ -17,6 +17,7 @@ from ..inventory.specs import ClusterSpec
 from ..model.run import Run
 from ..state.folder import KUBECONFIG, SSH_CONFIG
 from .credentials import Authority, Credentials
+from .user_kubeconfig import merge_context
 
 API_PORT = 6443
 _SOCKS_PORT = 1080
@@ -79,7 +80,9 @@ def converge_kubeconfig(run: Run, authority: Authority, urls: Sequence[str]) -> 
     url = current.url if current and current.url in urls else urls[0]
     wanted = Kubeconfig(url, authority.keep_or_renew(current.credentials if current else None))
     _suggest_kubectl(run)
-    return wanted != current and run.state.write(KUBECONFIG, wanted.dumps(run.cluster.name), check_mode=run.check_mode)
+    text = wanted.dumps(run.cluster.name)
+    written = wanted != current and run.state.write(KUBECONFIG, text, check_mode=run.check_mode)
+    return merge_context(run, yaml.safe_load(text)) or written
 
 
 def _suggest_kubectl(run: Run) -> None:

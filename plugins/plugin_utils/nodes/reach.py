@@ -13,7 +13,7 @@ from ..model.machine import Machine
 from ..model.run import Run
 from ..output import warn
 from .access import has_kilns_key
-from .disks import disk_changes, disk_inputs
+from .disks import disk_changes, disk_inputs, mount_changes, mount_failures
 from .doubts import doubts_of
 from .network import STAMP, network_changes, reconfigure
 from .scripts import TELL, assignments, parse_told
@@ -36,7 +36,7 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
     machines = [machine for machine in machines if machine.name in doubts.names or not doubts.names]
     doubted = set()
     ssh = Ssh(run)
-    script = "".join(Path(__file__).with_name(name).read_text() for name in ("login.sh", "disks.sh"))
+    script = "".join(Path(__file__).with_name(name).read_text() for name in ("login.sh", "mounts.sh", "disks.sh"))
     script += f"{TELL}if [ -e {STAMP} ]; then tell network <{STAMP}; fi\n"
 
     def log_in(machine: Machine) -> str:
@@ -93,7 +93,8 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
     changes = {name: [change for word, change in _CHANGES.items() if word in said] for name, said in words.items()}
     networks = _networks(run, [m for m in machines if m.reached and has_kilns_key(m)], replies, apply=apply)
     for name, listed in changes.items():
-        listed += [*disk_changes(name, words[name]), *networks.get(name, ())]
+        listed += [*mount_changes(words[name]), *disk_changes(name, words[name]), *networks.get(name, ())]
+        run.failures += [each for each in mount_failures(name, words[name]) if wait and each not in run.failures]
         run.machines[name].changes += [] if apply else listed
     return {name: listed for name, listed in changes.items() if listed}
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from ...module_utils.changes import Kind
 from ...module_utils.errors import KilnError
+from ..addons.standing import Row as AddonRow
+from ..addons.standing import Standing
 from ..inventory.specs import Role
 from ..kubernetes.api import describe_errors
 from ..kubernetes.credentials import expiry
@@ -19,6 +21,7 @@ from ..nodes.system import System, ask_systems
 from ..output import table
 from ..planning.copies import describe_ghost
 from ..state.folder import KUBECONFIG
+from .addons import wanted_addons
 from .rolling import member_steps
 from .steps import NodeState
 
@@ -49,6 +52,7 @@ class Status:
     kubeconfig_expires: str | None = None
     nodes: list[Row] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    addons: list[AddonRow] = field(default_factory=list)
 
     def as_data(self) -> dict[str, Any]:
         return {"format": STATUS_FORMAT, **asdict(self)}
@@ -58,7 +62,9 @@ class Status:
         rows = [[_cell(value) for value in asdict(row).values()] for row in self.nodes]
         expires = f", kubeconfig valid until {self.kubeconfig_expires}" if self.kubeconfig_expires else ""
         heading = f"Cluster {self.cluster} ({self.distribution if self.founded else 'no Kubernetes'}{expires})"
-        return "\n\n".join(filter(None, [heading, table([header, *rows]), "\n".join(self.problems)]))
+        addons = [[_cell(value) for value in asdict(row).values()] for row in self.addons]
+        listed = table([("NAME", "TYPE", "NAMESPACE", "VERSION", "STATE", "READY"), *addons]) if addons else ""
+        return "\n\n".join(filter(None, [heading, table([header, *rows]), listed, "\n".join(self.problems)]))
 
 
 def gather(run: Run) -> Status:
@@ -66,7 +72,7 @@ def gather(run: Run) -> Status:
     status.problems += [f"{name} did not answer: {why}" for name, why in run.unobserved.items()]
     if kubeconfig := Kubeconfig.parse(run.state.read(KUBECONFIG)):
         status.kubeconfig_expires = _day(expiry(kubeconfig.credentials.cert))
-    states, nodes, unready = _ask_cluster(run, status.problems)
+    states, nodes, unready = _ask_cluster(run, status)
     status.problems += [describe_ghost(machine) for machine in run.machines.values() if machine.ghost]
     systems = ask_systems(run, [machine for machine in run.machines.values() if machine.reached], "look")[0]
     for machine in run.machines.values():
@@ -86,9 +92,9 @@ def gather(run: Run) -> Status:
     return status
 
 
-def _ask_cluster(run: Run, problems: list[str]) -> tuple[dict[str, NodeState], dict[str, Node] | None, set[str]]:
+def _ask_cluster(run: Run, status: Status) -> tuple[dict[str, NodeState], dict[str, Node] | None, set[str]]:
     """What the nodes say, what the API says if it answers, and the machines whose Ready is not to be believed."""
-    steps, states = member_steps(run), {}
+    steps, states, problems = member_steps(run), {}, status.problems
     if steps is None:
         return {}, None, set()
     try:
@@ -99,6 +105,7 @@ def _ask_cluster(run: Run, problems: list[str]) -> tuple[dict[str, NodeState], d
             if not ready:
                 raise KilnError(describe_errors(errors) or "no control-plane node is running")
             problems += [f"the API server of {name} is not ready: {why}" for name, why in errors.items()]
+            status.addons = Standing(run, api).rows(wanted_addons(steps))
             return states, list_nodes(api), set(errors)
     except KilnError as error:
         problems.append(f"the Kubernetes API cannot be asked: {error}")

@@ -34,6 +34,14 @@ class NodeState:
         }
 
 
+@dataclass(frozen=True)
+class Network:
+    api_port: int
+    pod_subnets: Sequence[str]
+    service_subnets: Sequence[str]
+    dns_domain: str
+
+
 class Steps(ABC):
     """Found as `STEPS` in `distributions/NAME/steps.py`, and made anew for each task.
 
@@ -67,6 +75,10 @@ class Steps(ABC):
     @abstractmethod
     def has_cni(self) -> bool:
         """False where the user brings the CNI, so that a new node need only register."""
+
+    @abstractmethod
+    def network(self) -> Network:
+        """What manifests and charts may need to know of it."""
 
     @abstractmethod
     def diagnose(self, machine: Machine) -> str:

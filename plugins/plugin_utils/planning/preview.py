@@ -23,6 +23,7 @@ class Preview:
     creating: set[str] = field(default_factory=set)
     changing: set[str] = field(default_factory=set)
     deleting: set[str] = field(default_factory=set)
+    addons: set[str] = field(default_factory=set)  # The manifests and charts that change.
     # By hypervisor and VM name, for each VM that will differ from the survey. None if it goes.
     footprints: dict[tuple[str, str], Footprint | None] = field(default_factory=dict)
 

@@ -46,7 +46,12 @@ def _counts(run: Run) -> str:
     rarer[Verb.MOVE] |= {machine.name for machine in machines if machine.pending(Kind.MOVE)}
     counted |= {verb: names for verb, names in rarer.items() if names}
     counts = ", ".join(f"{len(names)} to {verb}" for verb, names in counted.items())
-    return f"Plan: {counts}." + (f" Storage or networks change on {', '.join(hypervisors)}." if hypervisors else "")
+    sentences = [
+        f"Plan: {counts}.",
+        f"Storage or networks change on {', '.join(hypervisors)}." if hypervisors else "",
+        f"In the cluster: {', '.join(sorted(preview.addons))}." if preview.addons else "",
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def _holdings(run: Run, hypervisor: str) -> list[Footprint]:

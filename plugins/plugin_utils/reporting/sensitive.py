@@ -54,7 +54,8 @@ def _secrets_in(value: Any, *, is_secret: bool = False, is_private: bool = False
         yield from _secrets_in(_parsed(value), is_secret=is_secret, is_private=True)
     elif isinstance(value, Mapping):
         for key, item in value.items():
-            below = is_secret or bool(_SECRET_KEY.search(str(key)))
+            is_secrets_data = value.get("kind") == "Secret" and key in ("data", "stringData")
+            below = is_secret or is_secrets_data or bool(_SECRET_KEY.search(str(key)))
             yield from _secrets_in(item, is_secret=below, is_private=is_private)
     elif isinstance(value, list | tuple):
         for item in value:

@@ -46,7 +46,7 @@ def build_node(
         "first_boot": first_boot,
         "boot_timeout": 0 if first_boot == "none" else settings["vm_boot_timeout"],
         "root_disk": DiskSpec("root", settings["vm_disk"], settings["vm_storage"], **settings["vm_disk_options"]),
-        "extra_disks": _extra_disks(settings, reject),
+        "extra_disks": _extra_disks(settings, first_boot, reject),
         "firmware": settings["vm_firmware"] or ("uefi" if settings["vm_secure_boot"] else "bios"),
         "devices": _devices(settings["vm_devices"], reject),
         "nics": _nics(settings, reject),
@@ -87,15 +87,20 @@ def _first_boot(given: str | None, image: ImageSpec, distribution: Distribution,
     return given or (CATALOGUE[image.name].first_boot if image.name and image.name in CATALOGUE else "cloud-init")
 
 
-def _extra_disks(settings: Mapping[str, Any], reject: Reject) -> tuple[DiskSpec, ...]:
-    disks = []
+def _extra_disks(settings: Mapping[str, Any], first_boot: str, reject: Reject) -> tuple[DiskSpec, ...]:
+    disks: list[DiskSpec] = []
     for name, given in settings["vm_extra_disks"].items():
         if name in ("root", "seed", "installer"):
             reject("vm_extra_disks", f"the name {name} is taken by one of the VM's own disks; choose another")
         elif "size" not in given:
             reject("vm_extra_disks", f"{name} has no size; add one, such as size: 50G")
+        elif first_boot == "none" and given.keys() & {"filesystem", "mount"}:
+            reject("vm_extra_disks", f"with vm_first_boot: none Kiln has no login to mount {name}; give only its size")
         else:
-            disks.append(DiskSpec(name, **{"storage": settings["vm_storage"], **given}))
+            mount = given.get("mount") or (f"/var/mnt/{name}" if "filesystem" in given else None)
+            if mount and any(disk.mount == mount for disk in disks):
+                reject("vm_extra_disks", f"{name} has another disk's mount point, {mount}; give each its own")
+            disks.append(DiskSpec(name, **{"storage": settings["vm_storage"], **given, "mount": mount}))
     return tuple(disks)
 
 

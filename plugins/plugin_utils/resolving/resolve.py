@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..firstboot.seed import check_first_boot
+from ..inventory.addon_variables import VARIABLES as ADDON_VARIABLES
+from ..inventory.addon_variables import check_addons
 from ..inventory.operation_variables import VARIABLES as OPERATION_VARIABLES
 from ..inventory.problems import Problems, suggest
 from ..inventory.specs import ClusterSpec, HypervisorSpec, Inventory, NodeSpec, Role
@@ -48,6 +50,7 @@ def all_variables() -> tuple[Variable, ...]:
     return (
         *CLUSTER_VARIABLES,
         *OPERATION_VARIABLES,
+        *ADDON_VARIABLES,
         *NODE_VARIABLES,
         *(variable for subject in subjects for variable in subject.variables),
     )
@@ -111,6 +114,7 @@ class _Resolver:
                 self._problems.add("all", "control_plane", f"the cluster has no control plane; {advice}")
             check_cluster(inventory, self._problems, has_etcd=distribution.has_etcd(inventory))
             distribution.check(inventory, self._problems)
+            check_addons(cluster, self._problems)
         return inventory
 
     def _reader(self, host: str) -> HostReader:
@@ -182,7 +186,7 @@ class _Resolver:
             *backends().values(),
         ]
         settings |= self._agreed(
-            hosts, _scoped(Scope.CLUSTER, OPERATION_VARIABLES, *(subject.variables for subject in subjects))
+            hosts, _scoped(Scope.CLUSTER, OPERATION_VARIABLES, ADDON_VARIABLES, *(each.variables for each in subjects))
         )
         state_dir = settings["cluster_state_dir"] or self._source.folder / ".kiln" / (name or "")
         direct: dict[str, Any] = {each.name: settings.get(f"cluster_{each.name}") for each in fields(ClusterSpec)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 
+from ..inventory.addon_variables import VARIABLES as ADDON_VARIABLES
 from ..inventory.problems import Problems
 from ..inventory.specs import Inventory, Role
 from ..inventory.variable import Scope
@@ -11,7 +12,10 @@ from ..inventory.variables import NODE_VARIABLES
 from ..providers.registry import backends, distributions
 from .bare import VARIABLES_OF_BARE
 
-_OF_KUBERNETES = ("cluster_vip", "cluster_endpoint", "cluster_api_names", "node_labels", "node_taints")
+_OF_KUBERNETES = (
+    *("cluster_vip", "cluster_endpoint", "cluster_api_names", "node_labels", "node_taints"),
+    *(variable.name for variable in ADDON_VARIABLES),
+)
 _OF_ONE_BACKEND = {"vm_id": "proxmox", "vm_tags": "proxmox"}
 
 

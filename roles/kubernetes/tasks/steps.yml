@@ -8,6 +8,11 @@
         tasks_from: steps
       when: query('kiln.cluster.agenda', 'distribution') | reject('eq', 'none') | length > 0
 
+    - name: Apply the manifests and charts
+      kiln.cluster.addons:
+      run_once: true
+      when: lookup('kiln.cluster.agenda', 'addons_are_due')
+
     - name: Remove and restart nodes, one at a time
       ansible.builtin.import_role:
         name: kiln.cluster.rolling

@@ -160,3 +160,27 @@ def test_file_systems_grow_and_a_new_nic_gets_its_address_without_a_reboot(proje
     assert " 1 received" in project.ssh("uefi", "sudo ping -c 1 -W 30 10.30.0.1")
     assert project.ssh("uefi", "cat /proc/sys/kernel/random/boot_id") == boot
     assert project.run("site", "--limit", "uefi").changed == 0
+
+
+@pytest.mark.slow
+def test_a_disk_is_formatted_only_while_it_is_blank_and_comes_back_after_replace(project):
+    def site():
+        return project.run("site", "--limit", "uefi", fails=None)
+
+    disks = project.hosts["vms"]["hosts"]["uefi"]["vm_extra_disks"]
+    disks |= {"store": {"size": "1G", "filesystem": "ext4"}, "parted": "1G"}
+    project.run("site", "--limit", "uefi", cluster_allow_restart=True)
+    project.ssh("uefi", "echo kept | sudo tee /var/mnt/store/file && sync")
+    project.ssh("uefi", "sudo mkswap /dev/disk/by-id/*parted")
+
+    disks["parted"] = {"size": "1G", "mount": "/srv/parted"}
+    refused = site()
+    assert refused.rc and "uefi: vm_extra_disks: parted: it holds swap" in refused.text
+    disks["parted"]["mount"] = "/etc"
+    assert "/etc has files, which the disk would hide" in site().text
+    disks["parted"] = "1G"
+
+    for playbook in ("replace", "reboot"):
+        project.run(playbook, "--limit", "uefi")
+        assert project.ssh("uefi", "cat /var/mnt/store/file") == "kept"
+    assert site().changed == 0

@@ -6,6 +6,7 @@ import pytest
 from sandbox.commands import wait_for
 
 from tests.integration.talos.lab import TalosLab
+from tests.lab.charts import write_cni
 from tests.lab.lan import USER, Lan
 
 pytestmark = pytest.mark.slow
@@ -50,3 +51,10 @@ def test_nodes_behind_a_remote_nat_are_installed_and_reached_as_the_summary_says
         proxied = {"env": lab.project.environment | {"HTTPS_PROXY": PROXY}}
         assert lab.kubectl("get", "nodes", "--no-headers", **proxied).count("NotReady") == 2
         assert "cp-1" in lab.talosctl("etcd", "members", **proxied)
+
+        cni = {"chart": write_cni(tmp_path / "cni"), "values": {"pods": "${kiln.pod_subnet}"}}
+        lab.project.vars["cluster_charts"] = {"cni": cni | {"namespace": "kube-system"}}
+        lab.run("site")
+        assert lab.kubectl("get", "nodes", "--no-headers", **proxied).count(" Ready") == 2
+        assert "10.244.0.0/16" in lab.kubectl("get", "configmap", "cni", "-nkube-system", "-oyaml", **proxied)
+        assert lab.run("site").changed == 0

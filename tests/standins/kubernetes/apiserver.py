@@ -14,7 +14,7 @@ class ApiServer(Daemon):
     ):
         """`ca` signs the server's certificate, for `address` and `hosts`. Clients' come from `client_ca` or `ca`."""
         self.url = f"https://{address}:{port}"
-        self._folder = Path(folder)
+        self.folder = Path(folder)
         client_ca = client_ca or ca
         serving = ca.issue("kube-apiserver", hosts=[address, *hosts])
         self._files = {
@@ -47,15 +47,15 @@ class ApiServer(Daemon):
 
     def start(self, timeout=180):
         """Returns once it is ready."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        paths = {flag: self._folder / f"{flag}.pem" for flag in self._files}
+        self.folder.mkdir(parents=True, exist_ok=True)
+        paths = {flag: self.folder / f"{flag}.pem" for flag in self._files}
         for flag, path in paths.items():
             path.write_text(self._files[flag])
-        self.spawn("kube-apiserver", self._flags | paths, self._folder / "kube-apiserver.log")
+        self.spawn("kube-apiserver", self._flags | paths, self.folder / "kube-apiserver.log")
         self.wait_for(lambda: self.admin.get("/readyz"), timeout)
         self.wait_for(lambda: self.admin.get("/api/v1/namespaces/kube-node-lease"), timeout)
-        (self._folder / "kubeconfig").write_text(self._kubeconfig)
-        self._controllers = start_controllers(self._folder / "kubeconfig")
+        (self.folder / "kubeconfig").write_text(self._kubeconfig)
+        self._controllers = start_controllers(self.folder / "kubeconfig")
 
     def stop(self):
         for controller in self._controllers:

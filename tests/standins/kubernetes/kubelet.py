@@ -7,6 +7,8 @@ from tests.standins.kubernetes.client import ApiError
 
 NODES = "/api/v1/nodes"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+# A kubelet's network is ready once a pod has put a config here.
+CNI_CONFIG = "/etc/cni/net.d"
 CAPACITY = {"cpu": "2", "memory": "2Gi", "pods": "110"}
 
 
@@ -55,6 +57,7 @@ class Kubelet(Loop):
             "allocatable": CAPACITY,
         }
         self._registered = False
+        self.missing_images = set()
 
     def tick(self):
         path = f"{NODES}/{self.name}"
@@ -85,9 +88,30 @@ class Kubelet(Loop):
             path = "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
             if "deletionTimestamp" in pod["metadata"]:
                 self.client.delete(f"{path}?gracePeriodSeconds=0")
-            elif pod["status"]["phase"] in ("Pending", "Running") and _ready(pod) != "True":
-                running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-                self.client.patch(f"{path}/status", {"status": running})
+            elif pod["status"]["phase"] not in ("Pending", "Running"):
+                continue
+            elif hindrance := self._hindrance(pod["spec"]):
+                self._warn(pod, *hindrance)
+            else:
+                volumes = pod["spec"].get("volumes", [])
+                if any(volume.get("hostPath", {}).get("path") == CNI_CONFIG for volume in volumes):
+                    self._ready = "True"
+                if _ready(pod) != "True":
+                    running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+                    self.client.patch(f"{path}/status", {"status": running | {"podIP": "10.42.0.2"}})
+
+    def _hindrance(self, spec):
+        if self._ready != "True" and not spec.get("hostNetwork"):
+            return "NetworkNotReady", "network is not ready: cni plugin not initialized"
+        if (image := spec["containers"][0]["image"]) in self.missing_images:
+            return "Failed", f'Failed to pull image "{image}": not found'
+        return None
+
+    def _warn(self, pod, reason, message):
+        name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+        event = {"type": "Warning", "reason": reason, "message": message}
+        event["involvedObject"] = {"kind": "Pod", "name": name, "namespace": namespace}
+        self.client.create(f"/api/v1/namespaces/{namespace}/events", event | {"metadata": {"name": f"{name}.1"}})
 
 
 def _ready(thing):

@@ -119,5 +119,6 @@ _LATER = """
     k3s_datastore node_hooks proxmox_node talos_binary talos_release_url talos_secrets vm_boot_timeout
     talos_install_disk talos_talosconfig cluster_abandon cluster_evacuate cluster_refresh_images cluster_update_timeout
     libvirt_live_migration libvirt_migration_address libvirt_move_timeout
+    cluster_manifests cluster_charts cluster_helm_binary cluster_helm_release_url cluster_kubeconfig_merge
 """
 LATER = _LATER.split()

@@ -14,7 +14,7 @@ KUBERNETES = {"kubernetes", "operations", "distributions", *DISTRIBUTIONS}
 # Each may import only those before it.
 LAYERS = [
     *("output", "inventory", "state", "firstboot", "model", "providers", "hypervisors", "resolving", "nodes"),
-    *("kubernetes", "planning", "operations", "distributions", "reporting", "adoption", "engine"),
+    *("kubernetes", "addons", "planning", "operations", "distributions", "reporting", "adoption", "engine"),
 ]
 # They import by a name that is known only at run time.
 LOADERS = {"plugin_utils/providers/registry.py", "plugin_utils/engine/call.py"}

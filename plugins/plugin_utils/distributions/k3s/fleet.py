@@ -108,7 +108,7 @@ class Fleet:
     def etcd_members(self, api: Api, *, learners: bool = False) -> list[str]:
         """By hostname, to which k3s adds a random suffix."""
         login = _basic("server", identity.server_password(self.run))
-        members = api.request("GET", "/db/info", authorization=login)["members"]
+        members = api.request("GET", "/db/info", headers={"Authorization": login})["members"]
         names = [member.get("name", "") for member in members if learners or not member.get("isLearner")]
         return [name.rpartition("-")[0] for name in names]
 

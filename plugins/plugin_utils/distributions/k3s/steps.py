@@ -13,7 +13,7 @@ from ...kubernetes.nodes import wait_for_nodes
 from ...model.machine import Machine
 from ...model.run import Run
 from ...nodes.waiting import for_each
-from ...operations.steps import NodeState, Steps
+from ...operations.steps import Network, NodeState, Steps
 from ...operations.versions import version_key
 from . import config, datastore, encryption, identity, kept, membership, releases, sqlite
 from .endpoint import answering_vip, write_kubeconfig
@@ -52,6 +52,11 @@ class K3sSteps(Steps):
 
     def has_cni(self) -> bool:
         return config.has_cni(self.run.inventory)
+
+    def network(self) -> Network:
+        fixed = config.fixed_settings(config.cluster_config(self.run.inventory))
+        pods, services = fixed["cluster-cidr"].split(","), fixed["service-cidr"].split(",")
+        return Network(config.api_port(self.run.inventory), pods, services, fixed["cluster-domain"])
 
     def diagnose(self, machine: Machine) -> str:
         return Shell(self.run, machine).journal()

@@ -22,7 +22,7 @@ from .machine_config import MARK, MachineConfig
 from .network import Json
 from .node import Running
 from .own_ways import adopted_patches, bare_patch
-from .patch import components, kiln_patch
+from .patch import components, kiln_patch, user_volumes
 from .patches import Patches
 from .precedence import give_way
 from .schematic import EXTENSIONS, KERNEL_ARGS, PLAIN, SCHEMATIC, Schematic, id_in
@@ -182,6 +182,7 @@ class Blueprint:
                 own = [bare_patch(self.run.cluster, spec, versions, more, self._hardware(spec), running)]
             else:
                 own = [give_way(kiln_patch(self.run.cluster, spec, versions, more), spec)]
+            own += filter(None, [user_volumes(spec)])
             return self.generator.machine_config(spec.role, endpoint, own, patches)
 
         config = generate(set())

@@ -29,9 +29,21 @@ def check_inventory(inventory: Inventory, problems: Problems) -> None:
         if not node.bare:
             _check_hardware(node, problems)
             _check_boot(node, problems)
+            _check_mounts(node, problems)
         if _check_patches(node, problems):
             _check_schematic(node, problems)
             _check_install_disk(node, inventory, problems)
+
+
+def _check_mounts(node: NodeSpec, problems: Problems) -> None:
+    for disk in (disk for disk in node.extra_disks if disk.mount):
+        if disk.mount != f"/var/mnt/{disk.name}":
+            advice = f"Talos mounts {disk.name} at /var/mnt/{disk.name} and nowhere else; use that"
+            problems.add(node.name, "vm_extra_disks", advice)
+        if "_" in disk.name:
+            problems.add(
+                node.name, "vm_extra_disks", f"Talos mounts no volume with a _ in its name; rename {disk.name}"
+            )
 
 
 def _check_cluster(inventory: Inventory, problems: Problems) -> None:

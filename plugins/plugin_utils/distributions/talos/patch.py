@@ -62,6 +62,26 @@ def kiln_patch(
     ]
 
 
+def user_volumes(spec: NodeSpec) -> list[Json]:
+    """Talos finds a volume by its partition's label, and makes one only where it finds none."""
+    return [
+        document(
+            "UserVolumeConfig",
+            name=disk.name,
+            provisioning={"diskSelector": {"match": _with_serial(disk.name)}, "minSize": "16MiB", "grow": True},
+            filesystem={"type": disk.filesystem or "ext4"},
+        )
+        for disk in spec.extra_disks
+        if disk.mount
+    ]
+
+
+def _with_serial(serial: str) -> str:
+    """A SCSI disk of QEMU's shows its serial only in udev's links."""
+    link = f"link.endsWith('/virtio-{serial}') || link.endsWith('QEMU_HARDDISK_{serial}')"
+    return f"!system_disk && (disk.serial == '{serial}' || disk.symlinks.exists(link, {link}))"
+
+
 def components(role: Role) -> Mapping[str, str]:
     return COMPONENTS if role is Role.CONTROL_PLANE else KUBELET
 

@@ -11,11 +11,12 @@ from ....module_utils.errors import KilnError
 from ...inventory.problems import name_some
 from ...inventory.specs import Role
 from ...kubernetes.api import Api, describe_errors
+from ...kubernetes.kubeconfig import API_PORT
 from ...kubernetes.nodes import find_node, list_nodes
 from ...kubernetes.volumes import refuse_to_lose
 from ...model.machine import Machine
 from ...nodes.waiting import NotYet, for_each
-from ...operations.steps import NodeState, Steps
+from ...operations.steps import Network, NodeState, Steps
 from .bare_memory import INSTALLED
 from .blueprint import DISCOVERY_ID, as_built
 from .cluster import Cluster
@@ -61,6 +62,17 @@ class TalosSteps(Steps):
 
     def has_cni(self) -> bool:
         return self.cluster.has_cni()
+
+    def network(self) -> Network:
+        server = next(server for server in self.run.control_plane if server.spec and server.hypervisor)
+        settings = self.cluster.blueprint.current(server).settings
+        # With Talos's defaults, for an adopted config that names none.
+        return Network(
+            API_PORT,
+            settings.get("cluster.network.podSubnets") or ["10.244.0.0/16"],
+            settings.get("cluster.network.serviceSubnets") or ["10.96.0.0/12"],
+            settings.get("cluster.network.dnsDomain") or "cluster.local",
+        )
 
     def diagnose(self, machine: Machine) -> str:
         return self.cluster.diagnose(machine)
