@@ -10,6 +10,7 @@ action_groups:
     - libvirt_file_volume
     - libvirt_guest_info
     - libvirt_info
+    - libvirt_move
     - libvirt_network
     - libvirt_overlay_volume
     - libvirt_pool

@@ -9,10 +9,10 @@ from ..model.run import Run
 from ..model.stages import Stage
 from ..nodes.doubts import Doubts
 from ..nodes.hooks import can_run_hooks, files_for, has_hooks
-from ..operations.addons import addons_are_due
 from ..operations.schedule import Schedule, Sequel, Turn, Verb, moved_in, rebuilt_in
 from .queue import Queue
 from .store import RunStore
+from .verdict import kubernetes_roles
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Agenda:
     addresses_wanted: bool = False
     addresses_doubted: bool = False
     consoles_wanted: bool = False
-    addons_are_due: bool = False
+    kubernetes_roles: list[str] = field(default_factory=list)
     rolls: bool = False
     to_stage: list[str] = field(default_factory=list)
     moves_to_stage: list[str] = field(default_factory=list)
@@ -43,6 +43,10 @@ class Agenda:
     kubernetes_is_due: bool = False
     hand_over: list[dict[str, Any]] = field(default_factory=list)  # Each node's name and its connection variables.
     before_kubernetes: dict[str, list[str]] = field(default_factory=dict)  # Task files by node.
+
+    @property
+    def round_has_work(self) -> bool:
+        return self.rolls or self.record_is_stale or self.joins_next or self.rolls_next
 
     @classmethod
     def load(cls, store: RunStore) -> Agenda:
@@ -70,7 +74,7 @@ class Agenda:
             addresses_wanted=any(machine.running and machine.address is None for machine in machines),
             addresses_doubted=bool(run.part(Doubts).names),
             consoles_wanted=any(machine.error and machine.console is None for machine in machines),
-            addons_are_due=addons_are_due(run),
+            kubernetes_roles=kubernetes_roles(run),
             rolls=bool(schedule),
             to_stage=rebuilt_in(schedule.turns),
             moves_to_stage=moved_in(schedule.turns),

@@ -17,6 +17,7 @@ _STEPS = {
     "machines": ("plan",),
     "reach": ("reach",),
     "rolling": ("rolling plan",),
+    "addons": ("addons",),
     "backup": ("backup",),
     "adopt": ("adopt",),
     "release": ("release",),
@@ -24,10 +25,15 @@ _STEPS = {
 }
 
 
+def kubernetes_roles(run: Run) -> list[str]:
+    """Those that the role `kubernetes` runs before the turns."""
+    roles = [run.cluster.distribution, *(["addons"] if addons_are_due(run) else [])]
+    return [role for role in roles if role != "none"]
+
+
 def steps_of(run: Run, role: str) -> tuple[str, ...]:
     if role == "kubernetes":
-        addons = ["addons"] if addons_are_due(run) else []
-        return (*steps_of(run, run.cluster.distribution), *addons, *_STEPS["rolling"])
+        return tuple(step for each in (*kubernetes_roles(run), "rolling") for step in steps_of(run, each))
     return distributions()[role].role_steps if role in distributions() else _STEPS[role]
 
 

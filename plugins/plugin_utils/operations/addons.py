@@ -29,6 +29,8 @@ def addons_are_due(run: Run) -> bool:
 def converge_addons(run: Run, mask: Callable[[str], str]) -> dict[str, list[Change]]:
     steps = member_steps(run)
     if steps is None:
+        if not run.check_mode and not run.failures:
+            raise KilnError(f"cluster {run.cluster.name} has no Kubernetes yet; run the role kiln.cluster.kubernetes")
         return {title: [creation(title.partition(" ")[0])] for title in titles(run.cluster) if run.check_mode}
     if not any(server.running for server in run.control_plane):
         run.notes.append("No control-plane node is running, so manifests and charts were left as they are.")

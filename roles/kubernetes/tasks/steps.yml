@@ -2,16 +2,12 @@
 - name: Bring up Kubernetes
   tags: [kubernetes]
   block:
-    - name: Hand over to the distribution
+    - name: Hand over to the distribution, and then apply the manifests and charts
       ansible.builtin.include_role:
-        name: kiln.cluster.{{ lookup('kiln.cluster.agenda', 'distribution') }}
+        name: kiln.cluster.{{ kubernetes_role }}
         tasks_from: steps
-      when: query('kiln.cluster.agenda', 'distribution') | reject('eq', 'none') | length > 0
-
-    - name: Apply the manifests and charts
-      kiln.cluster.addons:
-      run_once: true
-      when: lookup('kiln.cluster.agenda', 'addons_are_due')
+      loop: "{{ query('kiln.cluster.agenda', 'kubernetes_roles') }}"
+      loop_control: {loop_var: kubernetes_role}
 
     - name: Remove and restart nodes, one at a time
       ansible.builtin.import_role:

@@ -189,6 +189,7 @@ def run(server, tmp_path, monkeypatch):
         etcd_members=lambda api: ["server-1", "up", "down"],
         has_cni=lambda: True,
         restart=lambda machine: None,
+        shut_down=lambda machine: None,
         diagnose=lambda machine: "the end of its log",
     )
     monkeypatch.setattr(rolling, "steps_for", lambda run: steps)

@@ -100,8 +100,8 @@ def test_adopted_devices_go_only_when_asked_and_are_then_forgotten(takeover):
     terraform.domain("web", data_disks=[GIB], networks=["k8snet"] * 2)
     takeover.take("web")
     node = takeover.nodes["web"]
-    with pytest.raises(KilnError, match=r"(?s)disk root: terraform -> other is refused.*cannot shrink"):
-        takeover.nodes["web"] = node | {"vm_storage": "other", "vm_disk": "512M"}
+    with pytest.raises(KilnError, match="cannot shrink"):
+        takeover.nodes["web"] = node | {"vm_disk": "512M"}
         takeover.plan()
     takeover.nodes["web"] = node
     del node["vm_extra_disks"], node["vm_nics"]["nic1"]

@@ -70,7 +70,10 @@ def test_no_role_passes_in_silence_without_what_it_needs(idle):
     )
     text = play(idle, *map(attempt, alone)).text
     for name in alone:
-        assert "role kiln.cluster.machines" in text.partition(f"{name} said:")[2].partition(" said:")[0], name
+        advice = (
+            f"preflight_operation: {name}" if name in ("adopt", "discover", "release") else "role kiln.cluster.machines"
+        )
+        assert advice in text.partition(f"{name} said:")[2].partition(" said:")[0], name
 
     text = play(idle, role("preflight"), *map(attempt, ["reach", "rolling", "status", "k3s", "summary"])).text
     assert text.count("said: Kiln has not looked at the nodes yet") == 3

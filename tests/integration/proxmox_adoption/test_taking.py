@@ -24,7 +24,7 @@ def make_zoo(pve, terraform):
     terraform.bpg_installer(103, "installed", "local:iso/talos.iso", tpmstate0="local-lvm:1,version=v2.0")
     terraform.bpg_clone(104, "linked", shared, full=False, **cloud_init(), cicustom=f"user={user}")
     terraform.telmate_clone(105, "full", template, **cloud_init("10.0.0.15/24", user="root"), scsihw="lsi")
-    terraform.telmate_clone(106, "stopped", template, full=False, started=False, sockets=2, vga="qxl", onboot=1)
+    terraform.telmate_clone(106, "stopped", template, full=False, started=False, sockets=2, vga="qxl", onboot=0)
     threaded = pve.vms[102]
     pve.set(
         threaded, scsi0=threaded.config["scsi0"].replace("iothread=0", "iothread=1"), agent="1,fstrim_cloned_disks=1"

@@ -75,7 +75,6 @@ def test_a_disk_with_pending_options_grows_once(vm, run):
     ("change", "message"),
     [
         ({"root_disk": {**ROOT, "size": "9G"}}, "10G -> 9G (refused: a disk cannot shrink"),
-        ({"disks": [{**DATA, "storage": "nfs"}]}, "qm disk move 100 scsi1 nfs"),
         ({"disks": [{**DATA, "bus": "sata"}]}, "scsi -> sata (refused"),
         ({"vmid": 200}, "a VM keeps its id"),
         ({"description": "x" * 8192}, "shorten it"),

@@ -87,15 +87,18 @@ def test_what_the_first_release_built_needs_no_rebuild_and_no_new_mark(tmp_path)
         (FLATCAR, {"vm_ignition": {"storage": {}}}, "vm_ignition: as built -> "),
         ({"vm_ip": "192.168.150.5"}, {"vm_ip": "192.168.150.6"}, "vm_ip: 192.168.150.5/24 -> 192.168.150.6/24"),
         ({"vm_bridge": "br0"}, {"vm_vlan": 20}, "vm_vlan: none -> 20"),
-        ({"vm_routes": ROUTE}, {"vm_routes": []}, "vm_routes: 10.8.0.0/16 via 192.168.150.9 -> none"),
         ({"vm_routes": ROUTE}, {"vm_extra_ips": "192.168.150.4"}, "vm_extra_ips: none -> 192.168.150.4/24"),
-        ({}, {"vm_nics": {"lan": {"bridge": "br0"}}}, "vm_nics.lan.ip: none -> dhcp"),
         ({}, {"vm_first_boot": "none"}, "vm_first_boot: cloud-init -> none"),
     ],
 )
 def test_a_change_names_its_variable(before, after, change):
     (shown,) = changes(before, after)
     assert shown.startswith(change)
+
+
+@pytest.mark.parametrize("after", [{"vm_routes": []}, {"vm_dns": "9.9.9.9"}, {"vm_nics": {"lan": {"bridge": "br0"}}}])
+def test_what_a_running_guest_can_take_needs_no_rebuild(after):
+    assert changes({"vm_routes": ROUTE}, after) == []
 
 
 def test_without_a_seed_names_and_addresses_change_at_once():
