@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -76,8 +76,8 @@ class Standing:
         is_untouched = not release or (release.revision, release.status) == (entry.revision, "deployed")
         return State.CURRENT if is_untouched and entry.digest == self.digest(addon) else State.CHANGED
 
-    def rows(self, addons: Sequence[Addon]) -> list[Row]:
-        states = {addon.key: self.state(addon) for addon in addons}
+    def rows(self, addons: Sequence[Addon], edited: Collection[str] = ()) -> list[Row]:
+        states = {addon.key: State.CHANGED if addon.key in edited else self.state(addon) for addon in addons}
         states |= {key: State.UNLISTED for key in self.ledger.entries if key not in states}
         namespaces = {addon.key: addon.namespace for addon in addons}
         rows = []

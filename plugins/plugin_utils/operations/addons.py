@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 from ...module_utils.changes import Change, creation
 from ...module_utils.errors import KilnError
 from ..addons.installer import Installer
-from ..addons.wanted import Addon, has_addons, in_order, titles
+from ..addons.standing import Row, Standing, State
+from ..addons.wanted import Addon, Manifest, has_addons, in_order, titles
 from ..inventory.specs import family_of
 from ..kubernetes.api import Api, describe_errors
 from ..kubernetes.kubeconfig import api_url, endpoint_url
@@ -46,7 +47,7 @@ def converge_addons(run: Run, mask: Callable[[str], str]) -> dict[str, list[Chan
 
         installer = Installer(run, api, claim, mask)
         try:
-            installer.converge(wanted_addons(steps))
+            installer.converge(_wanted(steps))
             if run.may_change and not run.failures:
                 _wait_for_network(run, api, installer, steps.timeout)
         except KilnError as error:
@@ -54,7 +55,15 @@ def converge_addons(run: Run, mask: Callable[[str], str]) -> dict[str, list[Chan
         return installer.changes
 
 
-def wanted_addons(steps: Steps) -> list[Addon]:
+def addon_rows(steps: Steps, api: Api) -> list[Row]:
+    """For `status`. It compares the manifests' objects, and leaves Helm alone."""
+    addons, standing = _wanted(steps), Standing(steps.run, api)
+    looker = Installer(steps.run, api, lambda: None, lambda _: "the API refuses it; see site.yml --check")
+    looker.converge([each for each in addons if isinstance(each, Manifest) and standing.state(each) is State.CURRENT])
+    return standing.rows(addons, edited=[addon.key for addon in addons if looker.changes[addon.title]])
+
+
+def _wanted(steps: Steps) -> list[Addon]:
     return in_order(steps.run.cluster, cache(lambda: _facts(steps)))
 
 

@@ -9,7 +9,6 @@ from typing import Any
 from ...module_utils.changes import Kind
 from ...module_utils.errors import KilnError
 from ..addons.standing import Row as AddonRow
-from ..addons.standing import Standing
 from ..inventory.specs import Role
 from ..kubernetes.api import describe_errors
 from ..kubernetes.credentials import expiry
@@ -21,7 +20,7 @@ from ..nodes.system import System, ask_systems
 from ..output import table
 from ..planning.copies import describe_ghost
 from ..state.folder import KUBECONFIG
-from .addons import wanted_addons
+from .addons import addon_rows
 from .rolling import member_steps
 from .steps import NodeState
 
@@ -105,7 +104,7 @@ def _ask_cluster(run: Run, status: Status) -> tuple[dict[str, NodeState], dict[s
             if not ready:
                 raise KilnError(describe_errors(errors) or "no control-plane node is running")
             problems += [f"the API server of {name} is not ready: {why}" for name, why in errors.items()]
-            status.addons = Standing(run, api).rows(wanted_addons(steps))
+            status.addons = addon_rows(steps, api)
             return states, list_nodes(api), set(errors)
     except KilnError as error:
         problems.append(f"the Kubernetes API cannot be asked: {error}")

@@ -27,12 +27,17 @@ def test_one_run_ends_in_ready_nodes_and_running_charts(tmp_path):
             "app": {"repo": repo, "chart": "app", "namespace": "app", "values": {"password": "plain-horse"}},
             "cni": {"chart": write_cni(tmp_path / "cni"), "namespace": "kube-system", "values": FACTS},
         }
-        pool = {"apiVersion": "example.test/v1", "kind": "Pool", "metadata": {"name": "lan", "namespace": "app"}}
+        pool = {
+            "apiVersion": "example.test/v1",
+            "kind": "Pool",
+            "metadata": {"name": "lan", "namespace": "app"},
+            "size": 1,
+        }
         cluster.vars["cluster_manifests"] = {"pool": pool}
         assert "In the cluster: chart app, chart cni, manifest pool." in cluster.run("site", "--check").text
 
         killed = cluster.start("site")
-        wait_for(lambda: "  chart cni" in killed.output or killed.process.poll(), "the second chart", timeout=400)
+        wait_for(lambda: "  chart cni" in killed.output or killed.process.poll(), "the second chart", seconds=400)
         assert killed.kill().rc == -signal.SIGKILL, killed.output
         cluster.run("site")
 
@@ -53,8 +58,9 @@ def test_one_run_ends_in_ready_nodes_and_running_charts(tmp_path):
         cluster.vars["cluster_charts"]["app"]["values"]["password"] = "plain-battery"
         preview = cluster.run("site", "--check", "--diff", "-vvv")
         assert "ConfigMap app: data.values" in preview.text and "plain-" not in preview.text
+        cluster.kubectl("patch", "pool", "lan", "--namespace=app", "--type=merge", '--patch={"size": 2}')
         listed = [(row["name"], row["state"], row["ready"]) for row in cluster.status()["addons"]]
-        assert listed == [("app", "to change", True), ("cni", "current", True), ("pool", "current", True)]
+        assert listed == [("app", "to change", True), ("cni", "current", True), ("pool", "to change", True)]
 
         cluster.run("destroy", confirm="lab")
         left = yaml.safe_load(merged.read_text())
