@@ -9,8 +9,8 @@ from ..plugin_utils.engine.action import Outcome, RunAction
 from ..plugin_utils.model.run import Run
 from ..plugin_utils.operations.backup import take_backup
 from ..plugin_utils.operations.rolling import member_steps
+from ..plugin_utils.operations.shelf import backup_folder
 from ..plugin_utils.output import say
-from ..plugin_utils.state.folder import BACKUPS
 
 _PATIENCE = 60
 
@@ -25,8 +25,6 @@ class ActionModule(RunAction):
         with steps.connect() as api:
             server = api.wait_until_ready(min(steps.timeout, _PATIENCE))[0]
         if run.check_mode:
-            say(
-                f"These steps would be taken:\n  1. fetch a snapshot from {server.name} into {run.state.path / BACKUPS}"
-            )
+            say(f"These steps would be taken:\n  1. fetch a snapshot from {server.name} into {backup_folder(run)}")
             return Outcome(changed=True)
         return Outcome(changed=True, values={"file": str(take_backup(run, steps, server))})

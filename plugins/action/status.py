@@ -23,4 +23,8 @@ class ActionModule(RunAction):
                 raise KilnError(
                     f"cluster_status_file: cannot write {file} ({error.strerror}); choose another"
                 ) from None
+        if status.drift and run.cluster.settings["cluster_fail_on_drift"]:
+            raise KilnError(
+                "\n- ".join([f"cluster_fail_on_drift: cluster {status.cluster} has drifted:", *status.drift])
+            )
         return Outcome(values={"status": status.as_data()})

@@ -2,11 +2,35 @@
 
 from __future__ import annotations
 
+import re
+from typing import Any
+
+from ...module_utils.errors import KilnError
 from . import values
+from .documents import read_text
 from .variable import Scope, Variable
 
 _DAY = 86400
 _HOOK = values.list_of(values.existing_file)
+_PRIVATE_KEY = re.compile(r"AGE-(SECRET-KEY|PLUGIN)-|PRIVATE KEY")
+
+
+def _recipient(value: Any, origin: values.Origin) -> str:
+    key = values.text(value, origin)
+    if not re.fullmatch(r"age1[0-9a-z]{20,}|ssh-(ed25519|rsa) [\w+/=]+( .*)?", key):
+        raise KilnError("has what is no public key; give each as age1..., from `age-keygen -y`, or as ssh-ed25519 ...")
+    return key
+
+
+def _identity(value: Any, origin: values.Origin) -> str:
+    """The message has no path, in case that is a key after all."""
+    key = values.text(value, origin)
+    if not _PRIVATE_KEY.search(key) and (file := values.path(key, origin)).is_file():
+        key = read_text(file)
+    if not _PRIVATE_KEY.search(key):
+        raise KilnError("is no private key of age or SSH, nor a file of one; give one that has no passphrase")
+    return key
+
 
 VARIABLES = (
     Variable(
@@ -71,7 +95,41 @@ VARIABLES = (
         Scope.CLUSTER,
         values.path,
         "The backup that `restore` reads, or a plain etcd snapshot.",
-        default_doc="the newest in the state folder",
+        default_doc="the cluster's newest",
+    ),
+    Variable(
+        "cluster_backup_dir",
+        Scope.CLUSTER,
+        values.path,
+        "The folder for [backups](operating.md#backup-and-restore). Clusters may share one.",
+        default_doc="`backups` in the state folder",
+    ),
+    Variable(
+        "cluster_backup_keep",
+        Scope.CLUSTER,
+        values.integer(1, 100_000),
+        "How many of this cluster's backups stay after a new one.",
+        default_doc="all",
+    ),
+    Variable(
+        "cluster_backup_recipients",
+        Scope.CLUSTER,
+        values.list_of(_recipient),
+        "The public keys, of age or SSH, for which backups are encrypted.",
+        default=[],
+    ),
+    Variable(
+        "cluster_backup_identity",
+        Scope.CLUSTER,
+        _identity,
+        "The private key that opens an encrypted backup, or the path of its file.",
+    ),
+    Variable(
+        "cluster_fail_on_drift",
+        Scope.CLUSTER,
+        values.boolean,
+        "`status` fails if anything is [pending or unwell](ci.md#drift).",
+        default=False,
     ),
     Variable(
         "cluster_render_dir",

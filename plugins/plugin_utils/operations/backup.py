@@ -12,8 +12,8 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,11 +23,13 @@ from ...module_utils.errors import KilnError
 from ...module_utils.serialise import dump_yaml
 from ..model.machine import Machine
 from ..model.run import Run
-from ..state.folder import BACKUPS, SECRETS
+from ..state.folder import SECRETS
 from ..state.secrets import Secrets
+from . import age
+from .shelf import new_file, prune
 from .steps import Steps
 
-SUFFIX = ".tar.gz"
+_WORK = ".backup-"
 _MANIFEST = "backup.json"
 _SNAPSHOT = "etcd.db"
 # The snapshot's name in the archive, by format. A backup of etcd keeps the first, which every Kiln reads.
@@ -48,26 +50,66 @@ class Backup:
     snapshot: Path  # Unpacked.
 
 
-def take_backup(run: Run, steps: Steps, server: Machine, label: str = "") -> Path:
+def take_backup(run: Run, steps: Steps, server: Machine, label: str = "", *, to_restore: bool = False) -> Path:
+    """It has been read back before it gets its name. One that is `to_restore` opens with the run's own key."""
     now = datetime.now(UTC)
-    name = "-".join(filter(None, [run.cluster.name, f"{now:%Y%m%dT%H%M%SZ}", label]))
-    file = run.state.path / BACKUPS / f"{name}{SUFFIX}"
+    file = new_file(run, now, label)
+    recipients, identity = _keys(run, to_restore=to_restore)
+    partial = file.with_name(f".{run.secrets.id}.{file.name}.partial")
     try:
-        # Beside the backups, so that the archive can be renamed into place and /tmp need not hold a large etcd.
-        with tempfile.TemporaryDirectory(dir=run.state.path, prefix=".backup-") as folder:
-            snapshot, archive = Path(folder, _SNAPSHOT), Path(folder, file.name)
-            steps.snapshot(server, snapshot)
+        _sweep(run, file.parent)
+        # In the state folder, so that /tmp need not hold a large etcd, and nothing plain goes where the backups do.
+        with tempfile.TemporaryDirectory(dir=run.state.path, prefix=_WORK) as folder:
             version = _SQLITE_FORMAT if steps.snapshot_of == "SQLite" else 1
-            _verify(version, snapshot, f"the snapshot from {server.name}")
-            write_archive(archive, _texts(run, steps, now, version), snapshot.rename(Path(folder, FORMATS[version])))
-            file.parent.mkdir(mode=0o700, exist_ok=True)
-            archive.rename(file)
+            snapshot = Path(folder, FORMATS[version])
+            _fetch(steps, server, version, snapshot)
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            try:
+                write_archive(partial, _texts(run, steps, now, version), snapshot, recipients)
+                read_backup(partial, Path(folder), identity)
+                partial.rename(file)
+            finally:
+                partial.unlink(missing_ok=True)
     except OSError as error:
         raise KilnError(f"cannot write the backup {file}: {error.strerror}") from None
+    warning = "" if recipients else "\nIt holds the cluster's secrets. To encrypt it, set cluster_backup_recipients."
+    run.notes += [f"Backup: {file}{warning}", *(f"Deleted the older backup {old.name}" for old in prune(run, file))]
+    return file
+
+
+def check_restorable(run: Run) -> None:
+    """For an operation that will need its own backup, before it touches anything."""
+    _keys(run, to_restore=True)
+
+
+def _keys(run: Run, *, to_restore: bool) -> tuple[list[str], str | None]:
+    """The recipients, and an identity with which to read the backup back."""
+    recipients = list(run.cluster.settings["cluster_backup_recipients"])
+    if not recipients:
+        return [], None
+    if not to_restore:
+        # A scheduled job should not have the real key. This one is forgotten with the task.
+        identity, recipient = age.new_key(recipients)
+        return [*recipients, recipient], identity
+    if not (identity := run.cluster.settings["cluster_backup_identity"]):
+        raise KilnError("cluster_backup_identity: the only server comes back from an encrypted backup; give its key")
+    return recipients, identity
+
+
+def _sweep(run: Run, folder: Path) -> None:
+    """What a killed backup left: a plain snapshot, or half an archive."""
+    for work in run.state.path.glob(f"{_WORK}*"):
+        shutil.rmtree(work)
+    for partial in folder.glob(f".{run.secrets.id}.*.partial"):
+        partial.unlink()
+
+
+def _fetch(steps: Steps, server: Machine, version: int, into: Path) -> None:
+    try:
+        steps.snapshot(server, into)
+        _verify(version, into, f"the snapshot from {server.name}")
     except KilnError as error:
         raise KilnError(f"{server.name}: cannot take an {steps.snapshot_of} snapshot: {error}") from None
-    run.notes.append(f"Backup: {file}\nIt holds the cluster's secrets. Keep a copy elsewhere, encrypted.")
-    return file
 
 
 def _texts(run: Run, steps: Steps, now: datetime, version: int) -> dict[str, str]:
@@ -84,10 +126,15 @@ def _texts(run: Run, steps: Steps, now: datetime, version: int) -> dict[str, str
     }
 
 
-def write_archive(file: Path, texts: Mapping[str, str], snapshot: Path) -> None:
+def write_archive(file: Path, texts: Mapping[str, str], snapshot: Path, recipients: Sequence[str] = ()) -> None:
     file.touch(0o600)
     with file.open("wb") as stream:
-        with tarfile.open(fileobj=stream, mode="w:gz", compresslevel=3) as archive, snapshot.open("rb") as database:
+        with (
+            age.encrypting(recipients, stream) if recipients else nullcontext(stream) as plain,
+            gzip.GzipFile("", "wb", compresslevel=3, fileobj=plain) as packed,
+            tarfile.open(fileobj=packed, mode="w|") as archive,
+            snapshot.open("rb") as database,
+        ):
             for name, text in texts.items():
                 _add(archive, name, io.BytesIO(text.encode()), len(text.encode()))
             _add(archive, snapshot.name, database, snapshot.stat().st_size)
@@ -95,11 +142,15 @@ def write_archive(file: Path, texts: Mapping[str, str], snapshot: Path) -> None:
         os.fsync(stream.fileno())
 
 
-def read_backup(file: Path, scratch_dir: Path) -> Backup:
+def read_backup(file: Path, scratch_dir: Path, identity: str | None = None) -> Backup:
     """Unpack and verify it."""
     snapshot = scratch_dir / _SNAPSHOT
     try:
-        with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
+        with (
+            age.decrypted(file, identity, scratch_dir) if age.is_encrypted(file) else file.open("rb") as plain,
+            gzip.open(plain) as stream,
+            tarfile.open(fileobj=stream, mode="r:") as archive,
+        ):
             manifest = json.load(_member(archive, _MANIFEST))
             if manifest["format"] not in FORMATS:
                 raise KilnError(f"{file} has format {manifest['format']}, from a newer Kiln; upgrade Kiln")

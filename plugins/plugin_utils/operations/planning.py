@@ -17,7 +17,7 @@ from ..model.run import Run
 from ..output import say, warn
 from ..planning.planner import plan_machines
 from ..providers.backend import Intent
-from .backup import take_backup
+from .backup import check_restorable, take_backup
 from .courses import Course, course_of
 from .power import start_turns, stop_turns
 from .quorum import Quorum
@@ -122,6 +122,8 @@ def _plan_for_cluster(run: Run, steps: Steps, api: Api, course: Course) -> Sched
         steps.prepare(run.operation, [machine for machine in machines if machine.role is not Role.VM])
     _rehearse_rebuilds(run, schedule)
     restores = any(turn.verb is Verb.RESTORE for turn in schedule.turns)  # That turn takes its own.
+    if restores:
+        check_restorable(run)
     snapshots = steps.snapshot_of and (run.operation == "upgrade" or bool(outages)) and not restores
     _announce(run, schedule, f"take an {steps.snapshot_of} snapshot" if snapshots else None)
     if restores:

@@ -11,8 +11,8 @@ from ..inventory.problems import name_some
 from ..model.run import Run
 from ..output import say
 from ..planning.identity import mint_secrets
-from ..state.folder import BACKUPS
-from .backup import SUFFIX, Backup, read_backup, read_snapshot
+from .backup import Backup, read_backup, read_snapshot
+from .shelf import backup_folder, shelved
 from .steps import Steps, steps_for
 
 
@@ -28,7 +28,7 @@ def open_backup(run: Run) -> Backup:
     steps = _steps(run)
     file = run.cluster.settings["cluster_backup"] or _newest(run)
     snapshot = read_snapshot(file, run.scratch_dir)
-    backup = _plain(run, steps, file, snapshot) if snapshot else read_backup(file, run.scratch_dir)
+    backup = _plain(run, steps, file, snapshot) if snapshot else _read(run, file)
     if (backup.secrets.cluster, backup.distribution) != (run.cluster.name, run.cluster.distribution):
         raise KilnError(
             f"cluster_backup: {backup.file} is of the {backup.distribution} cluster {backup.secrets.cluster}, and this "
@@ -63,7 +63,7 @@ def restore(run: Run, backup: Backup) -> None:
 
 def restore_only_server(run: Run, file: Path) -> None:
     take_whole_cluster(run)
-    restore(run, read_backup(file, run.scratch_dir))
+    restore(run, _read(run, file))
 
 
 def take_whole_cluster(run: Run) -> None:
@@ -91,9 +91,12 @@ def _steps(run: Run) -> Steps:
 
 
 def _newest(run: Run) -> Path:
-    """Their names sort by time."""
-    folder = run.state.path / BACKUPS
-    backups = sorted(folder.glob(f"{run.cluster.name}-*{SUFFIX}"))
-    if not backups:
-        raise KilnError(f"there is no backup in {folder}; name one with -e cluster_backup=PATH")
-    return backups[-1]
+    """A damaged one is refused, not passed over: an older one would lose more than the user expects."""
+    if not (backups := shelved(run)):
+        raise KilnError(f"there is no backup in {backup_folder(run)}; name one with -e cluster_backup=PATH")
+    own = (each for each in backups if run.known_secrets and each.owner() in (run.known_secrets.id, None))
+    return next(own, backups[0]).file
+
+
+def _read(run: Run, file: Path) -> Backup:
+    return read_backup(file, run.scratch_dir, run.cluster.settings["cluster_backup_identity"])

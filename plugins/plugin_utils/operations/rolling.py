@@ -72,7 +72,7 @@ def _take_out(run: Run, steps: Steps, turn: Turn, machines: Sequence[Machine]) -
             api.servers = [server for server in api.servers if server is not machines[0]]
             delete_node(api, machines[0].hostname, steps.timeout)
         elif turn.verb is Verb.RESTORE:
-            replacement.note_backup(run, take_backup(run, steps, machines[0], "before-replace"))
+            replacement.note_backup(run, take_backup(run, steps, machines[0], "before-replace", to_restore=True))
 
 
 def close_turn(run: Run, turn: Turn) -> None:

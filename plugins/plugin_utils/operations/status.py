@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ...module_utils.changes import Kind
 from ...module_utils.errors import KilnError
 from ..addons.standing import Row as AddonRow
+from ..addons.standing import State
 from ..inventory.specs import Role
 from ..kubernetes.api import describe_errors
 from ..kubernetes.credentials import expiry
@@ -16,15 +18,18 @@ from ..kubernetes.kubeconfig import Kubeconfig
 from ..kubernetes.nodes import Node, list_nodes
 from ..model.machine import Machine
 from ..model.run import Run
+from ..nodes.access import has_ssh
 from ..nodes.system import System, ask_systems
 from ..output import table
 from ..planning.copies import describe_ghost
 from ..state.folder import KUBECONFIG
 from .addons import addon_rows
 from .rolling import member_steps
+from .shelf import shelved
 from .steps import NodeState
 
 STATUS_FORMAT = 1
+_SOON = timedelta(days=30)
 _STRAY = "not in the inventory"
 
 
@@ -43,6 +48,18 @@ class Row:
     pending: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class NewestBackup:
+    file: str
+    created: str
+    age_seconds: int
+
+    def __str__(self) -> str:
+        days, hours = divmod(self.age_seconds // 3600, 24)
+        age = f"{days} d {hours} h" if days else f"{hours} h {self.age_seconds // 60 % 60} min"
+        return f"{age} old, {self.file}"
+
+
 @dataclass
 class Status:
     cluster: str
@@ -52,6 +69,8 @@ class Status:
     nodes: list[Row] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     addons: list[AddonRow] = field(default_factory=list)
+    backup: NewestBackup | None = None
+    drift: list[str] = field(default_factory=list)  # All that is not as it should be, the problems included.
 
     def as_data(self) -> dict[str, Any]:
         return {"format": STATUS_FORMAT, **asdict(self)}
@@ -63,7 +82,8 @@ class Status:
         heading = f"Cluster {self.cluster} ({self.distribution if self.founded else 'no Kubernetes'}{expires})"
         addons = [[_cell(value) for value in asdict(row).values()] for row in self.addons]
         listed = table([("NAME", "TYPE", "NAMESPACE", "VERSION", "STATE", "READY"), *addons]) if addons else ""
-        return "\n\n".join(filter(None, [heading, table([header, *rows]), listed, "\n".join(self.problems)]))
+        backup = f"Newest backup: {self.backup or 'none'}" if self.founded else ""
+        return "\n\n".join(filter(None, [heading, table([header, *rows]), listed, backup, "\n".join(self.problems)]))
 
 
 def gather(run: Run) -> Status:
@@ -88,7 +108,40 @@ def gather(run: Run) -> Status:
     for name, node in (nodes or {}).items():
         if name not in known and not run.limited:
             status.nodes.append(Row(name, version=node.version, ready=node.ready, pending=[_STRAY]))
+    if found := next((each for each in shelved(run) if run.known_secrets and each.owner() == run.secrets.id), None):
+        age = max(datetime.now(UTC) - found.created, timedelta())
+        status.backup = NewestBackup(str(found.file), found.created.isoformat(), int(age.total_seconds()))
+    status.drift = list(_drift(run, status))
     return status
+
+
+def _drift(run: Run, status: Status) -> Iterator[str]:
+    yield from status.problems
+    if status.distribution != "none" and not status.founded:
+        yield "the cluster has no Kubernetes yet"
+    if _ends_soon(status.kubeconfig_expires):
+        yield f"the kubeconfig expires on {status.kubeconfig_expires}"
+    for row in status.nodes:
+        spec, machine = run.inventory.nodes.get(row.node), run.machines.get(row.node)
+        reasons = [f"pending: {', '.join(row.pending)}"] if row.pending else []
+        if spec and row.power and row.power != spec.state:
+            reasons.append(f"is {row.power}, not {spec.state}")
+        elif machine and machine.awaited and has_ssh(machine) and not machine.reached:
+            reasons.append("does not answer over SSH")
+        if spec and spec.state == "running" and row.ready is False:
+            reasons.append("is not Ready")
+        if _ends_soon(row.credentials_expire):
+            reasons.append(f"its certificates expire on {row.credentials_expire}")
+        yield from (f"{row.node}: {reason}" for reason in reasons)
+    for addon in status.addons:
+        if addon.state not in (State.CURRENT, State.GONE, State.HANDED_OVER, State.UNLISTED):
+            yield f"{addon.type} {addon.name}: {addon.state}"
+        elif addon.state == State.CURRENT and not addon.ready:
+            yield f"{addon.type} {addon.name}: is not ready"
+
+
+def _ends_soon(day: str | None) -> bool:
+    return day is not None and day < (datetime.now(UTC) + _SOON).date().isoformat()
 
 
 def _ask_cluster(run: Run, status: Status) -> tuple[dict[str, NodeState], dict[str, Node] | None, set[str]]:

@@ -11,6 +11,7 @@ from ..model.run import Run
 from ..providers.registry import distributions
 from ..state.folder import SECRETS, StateFolder
 from ..state.secrets import Secrets
+from .rebuilds import was_built_with
 
 
 def load_secrets(cluster: ClusterSpec) -> Secrets | None:
@@ -42,6 +43,25 @@ def refuse_if_secrets_are_lost(run: Run) -> None:
             f"but its secrets are not in {run.state.path}. Restore {SECRETS} there from a colleague or a backup, or "
             f"set cluster_secrets. To start over, run destroy with -e confirm={run.cluster.name}/{ours[0].owner}. "
             "If that cluster is somebody else's, choose another cluster_name and vm_name"
+        )
+
+
+def refuse_wrong_seed(run: Run) -> None:
+    """The id alone makes the VMs this cluster's. With another seed, all would look due for a rebuild."""
+    secrets = run.known_secrets
+    if secrets is None:
+        return
+    marks = (vm.provenance for survey in run.surveys.values() for vm in survey.vms if vm.owner == secrets.id)
+    verdicts = {
+        mark.host: was_built_with(secrets, mark.built, node)
+        for mark in marks
+        if (node := run.inventory.nodes.get(mark.host))
+    }
+    if False in verdicts.values() and True not in verdicts.values():
+        source = "cluster_secrets" if run.cluster.settings["cluster_secrets"] else run.state.path / SECRETS
+        raise KilnError(
+            f"{source}: its seed is not the one that {name_some(verdicts)} were built with; "
+            f"restore the cluster's {SECRETS} from a colleague or a backup"
         )
 
 

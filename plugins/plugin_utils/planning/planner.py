@@ -18,7 +18,7 @@ from ..providers.backend import Batches, Intent, Order, Plan, Request
 from ..providers.registry import backends, distributions
 from .bare import Chores, plan_bare
 from .guards import check_distribution, check_orders, check_refusals, check_roster
-from .identity import mint_secrets, owner_of, refuse_if_secrets_are_lost
+from .identity import mint_secrets, owner_of, refuse_if_secrets_are_lost, refuse_wrong_seed
 from .macs import check_macs
 from .narrowing import check_members_exist, narrow
 from .orders import must_leave_first, order_for, resident
@@ -165,6 +165,7 @@ def take_effect(run: Run, effects: Sequence[Aftermath], failed: Collection[str])
 
 def _recognise(run: Run) -> None:
     refuse_if_secrets_are_lost(run)
+    refuse_wrong_seed(run)
     adopt_record(run, owner_of(run))
     check_distribution(run)
 

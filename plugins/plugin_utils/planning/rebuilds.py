@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from ...module_utils.changes import Change, Kind
@@ -41,6 +42,20 @@ def built_from(node: NodeSpec, secrets: Secrets) -> Built:
         nics=node.nics,
         epoch=node.epoch,
     )
+
+
+def was_built_with(secrets: Secrets, built: Built, node: NodeSpec) -> bool | None:
+    """By the digests and MACs that follow from the seed. None where edits of the inventory could explain it all."""
+    wanted = built_from(with_macs(node, None, secrets), secrets)
+    had = {nic.name: nic.mac or "" for nic in built.nics}
+    derived = [
+        had[nic.name] == made.mac
+        for nic, made in zip(node.nics, wanted.nics, strict=True)
+        if not nic.mac and re.match(r"52:(?!54:00)", had.get(nic.name, ""))
+    ]
+    if any(derived) or built.image == wanted.image or built.config in (wanted.config, secrets.digest([])):
+        return True
+    return False if derived else None
 
 
 def rebuild_changes(built: Built, wanted: Built, node: NodeSpec) -> list[Change]:

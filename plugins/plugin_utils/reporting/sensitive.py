@@ -18,7 +18,7 @@ from ..resolving.resolve import all_variables
 from ..state.secrets import Secrets
 from .masking import SECRET_NAME, Masker, credentials_in
 
-_SECRET_KEY = re.compile(rf"(?i){SECRET_NAME}|auth$|environment|(?:^|[_-])key$")
+_SECRET_KEY = re.compile(rf"(?i){SECRET_NAME}|auth$|identity$|environment|(?:^|[_-])key$")
 # Whatever a document says may be private. These are its parts that are too long or too odd to be common words.
 _SHORTEST_LINE = 12
 _ODD_WORD = re.compile(r"(?<![\w+])(?=[\w+]*\d)(?=[\w+]*[A-Za-z])[\w+]{8,}")

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import pytest
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.specs import Role
@@ -12,6 +13,7 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.rebuilds imp
     built_from,
     rebuild_changes,
     rewired,
+    was_built_with,
     with_macs,
 )
 from sandbox.commands import run
@@ -127,3 +129,13 @@ def test_without_a_seed_what_needs_one_is_named(variable, value):
 def test_a_node_of_a_cluster_needs_a_seed():
     (error,) = resolved({"control_plane": {"a": {"vm_first_boot": "none"}}}, {"cluster_distribution": "k3s"})[1].errors
     assert error.startswith("a: vm_first_boot: Kiln must log in")
+
+
+@pytest.mark.parametrize(
+    ("own", "verdict"),
+    [({}, False), ({"vm_user_data": {"runcmd": ["a"]}}, False), ({"vm_mac": "52:54:00:00:00:01"}, None)],
+)
+def test_a_mark_tells_its_own_seed_from_another_whatever_was_edited(own, verdict):
+    edited = node(**own | {"vm_image": "debian-12", "vm_user_data": {"runcmd": ["b"]}})
+    assert was_built_with(SECRETS, built(**own), edited) is True
+    assert was_built_with(replace(SECRETS, seed="e" * 64), built(**own), node(**own)) is verdict

@@ -18,12 +18,13 @@ from tests.unit.k3s.runs import SECRETS, run_of
 SNAPSHOT = b"database" + hashlib.sha256(b"database").digest()
 
 
-def take(folder, snapshot=SNAPSHOT, **facts):
+def take(folder, snapshot=SNAPSHOT, *, variables=None, secrets=SECRETS, **facts):
     class Steps(K3sSteps):
         def snapshot(self, server, into):
             into.write_bytes(snapshot)
 
-    run = run_of(folder)
+    run = run_of(folder, **variables or {})
+    run.known_secrets = secrets
     run.state.create()
     run.remember(facts=identity.founding_facts(run) | facts)
     return backup.take_backup(run, Steps(run), run.machines["server-1"])
