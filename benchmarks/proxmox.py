@@ -74,7 +74,7 @@ def count(name: str, contender: Contender, vms: Vms) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark proxmox", description=__doc__)
     parser.add_argument("--vms", type=int, nargs="+", default=[20], metavar="N", help="how many VMs (default: 20)")
-    rows = []
+    rows: list[list[str]] = []
     for vms in map(addresses, parser.parse_args().vms):
         rows += count("Kiln", kiln, vms)
         if len(vms) <= MOST_FOR_COMMUNITY:

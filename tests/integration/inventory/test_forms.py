@@ -71,7 +71,7 @@ def test_the_values_arrive_as_they_were_meant(project, hypervisor):
 def test_no_secret_shows_at_vvv_with_diff(project, hypervisor):
     host_key = yaml.safe_load(seed(hypervisor)["user-data"])["ssh_keys"]["ed25519_private"].splitlines()[3]
     seed_value = yaml.safe_load((project.state / "secrets.yml").read_text())["seed"]
-    assert "cloud-init seeds" in project.first.output
+    assert "local: seeds" in project.first.output
     for secret in (HASH, host_key, seed_value, "PRIVATE KEY"):
         assert secret not in project.first.output
 

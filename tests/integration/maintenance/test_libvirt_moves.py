@@ -272,6 +272,7 @@ def test_an_adopted_vm_moves_and_its_owners_base_stays(pair, idle_image):
     assert one.path(terraform.base).exists()
 
 
+@pytest.mark.slow
 def test_the_playbook_moves_over_ssh_and_sudo_and_survives_a_kill(tmp_path, idle_image):
     with Lan() as lan:
         one, two = lan.add_hypervisor(2), lan.add_hypervisor(3)

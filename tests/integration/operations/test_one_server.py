@@ -24,6 +24,7 @@ def vms(cluster):
     return set(cluster.namespace.virsh("list", "--all", "--name").split())
 
 
+@pytest.mark.slow
 def test_the_only_server_is_replaced_from_a_backup_even_if_the_run_is_killed(cluster):
     assert "add --limit" in cluster.run("replace", fails=True).text
     disk = cluster.guests.disk("server-1")

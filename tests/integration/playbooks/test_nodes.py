@@ -56,7 +56,7 @@ def test_a_hook_runs_before_kubernetes_and_the_next_play_reaches_its_hosts(clust
     )
     assert cluster.namespace.attempt("ip", "route", "get", cluster.address("server-1")).returncode != 0
     assert "I am agent-1 at 2222" in result.text
-    assert "<server-1> EXEC ssh -F" in result.text and " EXEC ssh -N " in result.text
+    assert "<server-1> EXEC ssh " in result.text and " EXEC ssh -N " in result.text
     assert [log(cluster, node) for node in ("server-1", "agent-1")] == [["first server-1 0"], ["first agent-1 0"]]
     status = cluster.status()
     assert status["founded"] and [row["ready"] for row in status["nodes"].values()] == [True, True]

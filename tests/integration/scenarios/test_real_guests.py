@@ -8,6 +8,8 @@ from sandbox.guest_disk import guest_image
 from tests.lab.project import Project
 from tests.unit.core.support import KEY
 
+pytestmark = pytest.mark.slow
+
 GIB = 2**30
 ARCHIVE = f"""#cloud-config-archive
 - content: |
@@ -142,7 +144,6 @@ def test_a_uefi_guest_keeps_its_files_through_more_memory_and_disk(project):
     assert project.run().changed == 0
 
 
-@pytest.mark.slow
 def test_file_systems_grow_and_a_new_nic_gets_its_address_without_a_reboot(project):
     def sizes():
         return [int(size) for size in project.ssh("uefi", "df --block-size=1 --output=size / /mnt").split()[1:]]
@@ -162,7 +163,6 @@ def test_file_systems_grow_and_a_new_nic_gets_its_address_without_a_reboot(proje
     assert project.run("site", "--limit", "uefi").changed == 0
 
 
-@pytest.mark.slow
 def test_a_disk_is_formatted_only_while_it_is_blank_and_comes_back_after_replace(project):
     def site():
         return project.run("site", "--limit", "uefi", fails=None)
