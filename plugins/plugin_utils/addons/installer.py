@@ -223,4 +223,6 @@ class Installer:
 
 
 def _objects(chart: Chart, rendered: str) -> dict[Ref, Json]:
-    return {Ref.of(body, chart.namespace): body for body in objects_in(Document("its templates", rendered))}
+    """It is for Helm to object to the rest."""
+    bodies = objects_in(Document("its templates", rendered), strict=False)
+    return {Ref.of(body, chart.namespace): body for body in bodies}

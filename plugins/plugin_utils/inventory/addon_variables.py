@@ -131,18 +131,20 @@ VARIABLES = (
 )
 
 
-def objects_in(document: Document) -> Iterator[dict[str, Any]]:
+def objects_in(document: Document, *, strict: bool = True) -> Iterator[dict[str, Any]]:
+    """What is no object is refused if `strict`, and else left out."""
     for number, loaded in enumerate(load_all(document), 1):
         is_list = isinstance(loaded, dict) and str(loaded.get("kind")).endswith("List") and "items" in loaded
         for each in (loaded["items"] or []) if is_list else loaded if isinstance(loaded, list) else [loaded]:
             metadata = each.get("metadata") if isinstance(each, dict) else None
             named = isinstance(metadata, dict) and (each.get("apiVersion"), each.get("kind"), metadata.get("name"))
-            if not named or not all(word and isinstance(word, str) for word in named):
+            if named and all(word and isinstance(word, str) for word in named):
+                yield each
+            elif strict:
                 raise KilnError(
                     f"document {number} of {document.source} is no Kubernetes object; "
                     "give it an apiVersion, a kind and a metadata.name, each as text"
                 )
-            yield each
 
 
 def check_addons(cluster: ClusterSpec, problems: Problems) -> None:

@@ -36,23 +36,25 @@ def converge_addons(run: Run, mask: Callable[[str], str]) -> dict[str, list[Chan
     if not any(server.running for server in run.control_plane):
         run.notes.append("No control-plane node is running, so manifests and charts were left as they are.")
         return {}
-    with steps.connect() as api, ExitStack() as held:
+    changes: dict[str, list[Change]] = {}
+    try:
+        with steps.connect() as api, ExitStack() as held:
 
-        @cache
-        def claim() -> None:
-            lease = lease_for(run, api)
-            lease.take()
-            held.callback(lease.release)
-            held.enter_context(lease.kept())
+            @cache
+            def claim() -> None:
+                lease = lease_for(run, api)
+                lease.take()
+                held.callback(lease.release)
+                held.enter_context(lease.kept())
 
-        installer = Installer(run, api, claim, mask)
-        try:
+            installer = Installer(run, api, claim, mask)
+            changes = installer.changes
             installer.converge(_wanted(steps))
             if run.may_change and not run.failures:
                 _wait_for_network(run, api, installer, steps.timeout)
-        except KilnError as error:
-            run.failures.append(str(error))
-        return installer.changes
+    except KilnError as error:
+        run.failures.append(str(error))
+    return changes
 
 
 def addon_rows(steps: Steps, api: Api) -> list[Row]:
