@@ -180,7 +180,7 @@ def test_a_local_seed_is_warned_of_and_what_other_vms_borrow_outlives_the_cluste
     pve.faults.before("DELETE .*import/", lambda _: image.unlink())
     text = project.run("destroy", confirm="lab").text
     assert ("kept for other VMs: vmbr1" in text, list(pve.vms), pve.volumes()) == (True, [300], set())
-    assert "[WARNING]: Proxmox's task imgdel local on pve1: disk image" in text
+    assert "[WARNING]: pve1: Proxmox's task imgdel local on pve1: disk image" in text
 
 
 def test_mistakes_in_the_inventory(pve, project):
