@@ -19,11 +19,15 @@ def write_off(run: Run, owner: str | None) -> None:
     """Record the hypervisors that `cluster_abandon` gives up, and stop waiting for all that were."""
     for name in (name for name in run.cluster.settings["cluster_abandon"] if name not in run.record.abandoned):
         if name in run.surveys:
-            raise KilnError(f"cluster_abandon: {name} answers; to empty it, run move with -e cluster_evacuate={name}")
+            raise KilnError(
+                f"all: cluster_abandon: {name} answers; to empty it, run move with -e cluster_evacuate={name}"
+            )
         if name not in run.unobserved or name in run.inventory.nodes:
-            raise KilnError(f"cluster_abandon: {name} is no silent hypervisor; {suggest(name, run.unobserved)}")
+            raise KilnError(f"all: cluster_abandon: {name} is no silent hypervisor; {suggest(name, run.unobserved)}")
         if run.operation not in _MAY_ABANDON:
-            raise KilnError(f"cluster_abandon: takes effect through the playbook abandon; run that for {name} first")
+            raise KilnError(
+                f"all: cluster_abandon: takes effect through the playbook abandon; run that for {name} first"
+            )
         epoch = str(run.record.epoch + 1)
         run.remember(facts={EPOCH: epoch, ABANDONED + name: epoch})
     haunted = {vm.place for vm in ghosts(run, owner)}

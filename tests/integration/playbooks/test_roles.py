@@ -65,15 +65,13 @@ def test_no_role_passes_in_silence_without_what_it_needs(idle):
     def attempt(name):
         return {"block": [role(name)], "rescue": [says(f"{name} said: {{{{ ansible_failed_result.msg }}}}")]}
 
-    alone = sorted(
-        {path.name for path in (REPOSITORY / "roles").iterdir()} - {"preflight", "machines", "report", "render"}
-    )
-    text = play(idle, *map(attempt, alone)).text
-    for name in alone:
-        advice = (
-            f"preflight_operation: {name}" if name in ("adopt", "discover", "release") else "role kiln.cluster.machines"
-        )
-        assert advice in text.partition(f"{name} said:")[2].partition(" said:")[0], name
+    # These come last, since they survey for themselves, and so for any role after them.
+    advice = {name: f"preflight_operation: {name}" for name in ("adopt", "discover", "release")}
+    roles = {path.name for path in (REPOSITORY / "roles").iterdir()} - {"preflight", "machines", "report", "render"}
+    advice = dict.fromkeys(sorted(roles - advice.keys()), "role kiln.cluster.machines") | advice
+    text = play(idle, *map(attempt, advice)).text
+    for name, words in advice.items():
+        assert words in text.partition(f"{name} said:")[2].partition(" said:")[0], name
 
     text = play(idle, role("preflight"), *map(attempt, ["reach", "rolling", "status", "k3s", "summary"])).text
     assert text.count("said: Kiln has not looked at the nodes yet") == 3
