@@ -100,6 +100,9 @@ def _try(ssh: Ssh, machine: Machine) -> None:
     except GaveUp:
         wait_for("the old network settings", is_undone, timeout=2 * _TRIAL)
         why = "cut Kiln off"
+    # A slow guest may have kept them, and answered too late.
+    if ssh.run(machine, f"cat {STAMP}", check=False).stdout.endswith(stamp):
+        return
     raise KilnError(f"its new network settings {why}, so it took them back; correct vm_gateway, vm_routes or vm_nics")
 
 

@@ -116,3 +116,11 @@ def test_a_change_that_cuts_kiln_off_is_taken_back_and_goes_no_further(lab):
         lab.guests["debian"].run("ls /etc/systemd/system /var/lib/kiln | grep -c 'kiln-network\\|before'; true") == "0"
     )
     assert lab.run("site").changed == 0
+
+
+@pytest.mark.slow
+def test_settings_that_a_slow_guest_has_kept_are_not_said_to_be_taken_back(lab):
+    slow = '#!/bin/sh\n[ "$1" != disable ] || sleep 12\nexec /usr/bin/systemctl "$@"\n'
+    lab.guests["debian"].run("install /dev/stdin /usr/local/bin/systemctl", input=slow)
+    lab.run("site", "--limit", "debian", vm_routes=[{"to": "10.77.0.0/16", "via": ROUTER}])
+    assert "10.77.0.0/16" in lab.ssh("debian", "ip route")

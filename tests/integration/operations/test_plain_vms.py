@@ -15,7 +15,7 @@ def test_plain_vms_restart_one_at_a_time_and_are_replaced(tmp_path):
             lab.guests[name].run("touch /run/this-boot /srv/this-disk")
 
         lab.vars["vm_cpus"] = 2
-        output = lab.run("site", cluster_allow_restart=True).output
+        output = lab.run("site", "-v", cluster_allow_restart=True).output
         first_turn = output.partition("\n  restart one")[2].partition("\n  restart two")[0]
         assert "Log in to the nodes" in first_turn
         assert [lab.guests[name].attempt("test -e /run/this-boot").returncode for name in ("one", "two")] == [1, 1]

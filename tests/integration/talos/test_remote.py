@@ -40,7 +40,8 @@ def test_nodes_behind_a_remote_nat_are_installed_and_reached_as_the_summary_says
         for name in ("cp-1", "worker-1"):
             lab.set(name, **bastion)
         through = lab.run("site", "-vvvv")
-        assert through.changed == 0 and re.search(rf"EXEC ssh -N .* -D\d+ ssh://{USER}@", through.output)
+        assert through.changed == 1, "only the state folder's inventory changes"
+        assert re.search(rf"EXEC ssh -N .* -D\d+ ssh://{USER}@", through.output)
 
         lab.run("replace", "--limit", "worker-1")
         assert lab.site.events("shutdown", "install")[2:] == [("worker-1", "shutdown"), ("worker-1", "install")]
