@@ -155,7 +155,7 @@ def test_the_first_server_is_replaced_when_dead_and_a_killed_replace_resumes(clu
     with cluster.keeping_data():
         disk = cluster.guests.disk("server-1")
         cluster.guests.stop("server-1")
-        run = cluster.start("replace", "--limit", "server-1")
+        run = cluster.start("replace", "--limit", "server-1", "-v")
         wait_for(lambda: cluster.guests.disk("server-1") not in (None, disk), "the new disk", seconds=240)
         wait_for(
             lambda: "Log in to the nodes" in run.output.rpartition("Guard the quorum")[2], "the wait for the guest"
