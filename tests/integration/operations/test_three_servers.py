@@ -180,7 +180,7 @@ def test_restore_takes_three_running_servers_back_in_time(cluster):
         cluster.kubectl("create", "configmap", "too-late")
         cluster.run("restore", confirm="lab")
     assert server.run(f"cd {folder} && ls {theirs}").split() == theirs.split()
-    assert server.run(f"ls {folder}.before-restore-*").split() == ["db", "tls", "token"]
+    assert server.run(f"ls {folder}.before-restore-*").split() == ["cred", "db", "tls", "token"]
     assert cluster.nodes()["server-2"]["metadata"]["labels"]["rack"] == "two"
     assert "too-late" not in cluster.kubectl("get", "configmaps")
     assert cluster.etcd_members("server-3").keys() == set(SERVERS)
