@@ -43,7 +43,7 @@ def test_dual_stack_with_the_users_cni_from_an_air_gapped_mirror(tmp_path):
         cluster.add("server-1", vm_ip6="fd00:150::11")
         cluster.add("agent-1", vm_ip6="fd00:150::21")
         # Killed between the founding and its record, the cluster must be adopted and not founded again.
-        run = cluster.start("site")
+        run = cluster.start("site", "-v")
         wait_for(lambda: "Write the cluster's record" in run.output, "the founding", seconds=300)
         run.kill()
         founder = cluster.processes("server-1")
