@@ -7,9 +7,7 @@ import json
 import os
 import platform
 import re
-import shutil
 import subprocess
-import sys
 import tarfile
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -25,6 +23,7 @@ from ..inventory.addon_variables import OCI
 from ..kubernetes.api import Api
 from ..kubernetes.kubeconfig import Kubeconfig
 from ..state.cache import release_folder
+from ..state.programs import installed, run_program
 from .wanted import Chart
 
 VERSION = "v4.2.0"
@@ -52,8 +51,7 @@ class Helm:
             if helm := cls._at(str(own)):
                 return helm
             raise KilnError(f"cluster_helm_binary: {own} is no Helm of version 3.13 or later that runs on this machine")
-        installed = filter(None, (shutil.which("helm"), str(Path(sys.executable).with_name("helm"))))
-        helm = next(filter(None, map(cls._at, installed)), None)
+        helm = next(filter(None, map(cls._at, installed("helm"))), None)
         if helm := helm or cls._at(_download(settings["cluster_helm_release_url"])):
             return helm
         raise KilnError("the downloaded Helm does not run on this machine; give your own as cluster_helm_binary")
@@ -68,20 +66,9 @@ class Helm:
 
     def run(self, *arguments: str | Path, timeout: float = _TIMEOUT, env: Mapping[str, str] | None = None) -> str:
         try:
-            done = subprocess.run(
-                [self.path, *arguments],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                env=env,
-                timeout=timeout,
-                check=False,
-            )
+            done = run_program(self.path, arguments, env, timeout)
         except subprocess.TimeoutExpired:
             raise HelmError(f"helm {arguments[0]} did not end within {timeout:.0f} s") from None
-        except OSError as error:
-            raise KilnError(f"cannot run {self.path}: {error.strerror}") from None
         if done.returncode:
             raise HelmError(" ".join(done.stderr.split("Error: ", 1)[-1].split()))
         return done.stdout

@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import re
-import shutil
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -20,6 +18,7 @@ import yaml
 from ....module_utils.errors import KilnError
 from ....module_utils.images.fetch import download
 from ...state.cache import release_folder
+from ...state.programs import installed, run_program
 from .factory import ARCHITECTURES
 from .versions import DEFAULT_TALOS, TALOS, VERSION, minor
 
@@ -63,8 +62,7 @@ class Talosctl:
 
     @classmethod
     def _installed(cls) -> Iterator[Talosctl]:
-        beside_python = str(Path(sys.executable).with_name("talosctl"))
-        return filter(None, map(cls._at, filter(None, (shutil.which("talosctl"), beside_python))))
+        return filter(None, map(cls._at, installed("talosctl")))
 
     @classmethod
     def _at(cls, path: str) -> Talosctl | None:
@@ -93,20 +91,11 @@ class Talosctl:
         }
         try:
             with _CALLS:
-                done = subprocess.run(
-                    [self.path, *arguments],
-                    stdin=subprocess.DEVNULL,
-                    capture_output=True,
-                    encoding="utf-8",
-                    errors="replace",
-                    env=environment | ({"https_proxy": proxy} if proxy else {}),
-                    timeout=timeout,
-                    check=False,
+                done = run_program(
+                    self.path, arguments, environment | ({"https_proxy": proxy} if proxy else {}), timeout
                 )
         except subprocess.TimeoutExpired:
             raise TalosctlError(f"no answer within {timeout:.0f} s") from None
-        except OSError as error:
-            raise KilnError(f"cannot run {self.path}: {error.strerror}") from None
         if done.returncode:
             raise TalosctlError(done.stderr.strip() or done.stdout)
         return done
