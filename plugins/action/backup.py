@@ -8,8 +8,8 @@ from ..module_utils.errors import KilnError
 from ..plugin_utils.engine.action import Outcome, RunAction
 from ..plugin_utils.model.run import Run
 from ..plugin_utils.operations.backup import take_backup
-from ..plugin_utils.operations.rolling import member_steps
 from ..plugin_utils.operations.shelf import backup_folder
+from ..plugin_utils.operations.steps import member_steps
 from ..plugin_utils.output import say
 
 _PATIENCE = 60

@@ -11,6 +11,7 @@ from ansible.plugins.loader import action_loader
 from ..plugin_utils.engine.call import ModuleCaller
 from ..plugin_utils.engine.queue import Work
 from ..plugin_utils.engine.store import RunStore
+from ..plugin_utils.operations.holding import renewing
 from ..plugin_utils.output import plain, warn
 from ..plugin_utils.providers.registry import backends
 from ..plugin_utils.providers.table import Phase, Step
@@ -33,7 +34,8 @@ class ActionModule(ModuleCaller):
                 return {"skipped": True, "msg": "the plan was made outside check mode, so a preview is no result"}
             ahead = map(backend.steps, [step, *item.get("following", ())])
             steps = [] if module else list(takewhile(backend.carried.__contains__, ahead))
-            self._send(store, work, steps or [step], module or step.module, task_vars or {})
+            with renewing(store.load):
+                self._send(store, work, steps or [step], module or step.module, task_vars or {})
             work.save(store)
         # An earlier item may have taken this one's step along.
         if (result := work.results.get(item["step"])) is None:

@@ -11,7 +11,8 @@ from ..plugin_utils.engine.opening import check_consent
 from ..plugin_utils.engine.queue import queue, read_surveys, settle
 from ..plugin_utils.inventory.problems import Problems
 from ..plugin_utils.model.run import Run
-from ..plugin_utils.operations.power import guard_stops
+from ..plugin_utils.operations.holding import hold_if_possible, let_go, refuse_if_held
+from ..plugin_utils.operations.power import guard_stops, stops_every_server
 from ..plugin_utils.operations.schedule import Schedule
 from ..plugin_utils.output import say, warn
 from ..plugin_utils.planning.identity import owner_of, refuse_if_secrets_are_lost
@@ -39,6 +40,7 @@ class ActionModule(RunAction):
             refuse_if_secrets_are_lost(run)
             if run.known_secrets:
                 inspect_machines(run)
+                hold_if_possible(run)
             return Outcome()
         if intent == "verify_destroy":
             verify_destroy(run)
@@ -50,6 +52,7 @@ class ActionModule(RunAction):
         if intent == "destroy":
             check_consent(run, intent)
             plan = plan_destroy(run, problems)
+            refuse_if_held(run)
         elif intent in ("adopt", "release") and intent not in run.results:
             raise KilnError(f"the step '{intent}' was skipped, so the marks stay; use the role kiln.cluster.{intent}")
         elif intent == "release":
@@ -57,7 +60,10 @@ class ActionModule(RunAction):
         else:
             run.part(Schedule).pass_if_listed(intent, options["names"])
             plan = plan_machines(run, Intent(intent), options["names"], problems)
+            hold_if_possible(run)
             guard_stops(run, plan.orders)
+            if stops_every_server(run, plan.orders):
+                let_go(run, for_good=True)
         run.planned += [f"{name}: {change}" for name, changes in plan.changes.items() for change in changes]
         for warning in problems.warnings:
             warn(warning)

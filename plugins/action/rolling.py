@@ -11,8 +11,9 @@ from ..plugin_utils.nodes.access import write_access_files
 from ..plugin_utils.nodes.hooks import refuse_hooks_outside
 from ..plugin_utils.operations import replacement
 from ..plugin_utils.operations.planning import plan, report_restarts
-from ..plugin_utils.operations.rolling import await_cluster, close_turn, finish, open_turn
+from ..plugin_utils.operations.rolling import await_cluster, close_turn, open_turn
 from ..plugin_utils.operations.schedule import Schedule
+from ..plugin_utils.operations.steps import member_steps
 from ..plugin_utils.reporting.summary import failures
 
 
@@ -28,8 +29,8 @@ class ActionModule(RunAction):
         schedule = run.part(Schedule)
         if options["phase"] == "finish":
             schedule.advance("finish")
-            if schedule.holds_lease:
-                finish(run, conclude=run.operation != "upgrade" or not run.limited)
+            if schedule.concludes and (run.operation != "upgrade" or not run.limited) and (steps := member_steps(run)):
+                steps.conclude(run.operation)
             if run.operation == "replace" and not schedule.sequel:
                 replacement.end(run)
             elif run.operation == "start":

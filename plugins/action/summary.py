@@ -18,6 +18,7 @@ from ..plugin_utils.reporting.summary import failures, summarise
 class ActionModule(RunAction):
     OPTIONS: ClassVar = {"after": {"type": "list", "elements": "str", "default": []}}
     NEEDS = ()
+    ENDS = True
 
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
         has_kubernetes = Agenda.of(run).kubernetes_is_due and not (run.check_mode and run.operation == "restore")

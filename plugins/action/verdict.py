@@ -13,6 +13,7 @@ from ..plugin_utils.reporting.summary import failures
 class ActionModule(RunAction):
     OPTIONS: ClassVar = {"role": {"type": "str", "default": "machines"}}
     NEEDS = ()
+    ENDS = True
 
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
         failed = [*skipped(run, options["role"]), *failures(run, of_nodes=options["role"] != "machines")]

@@ -17,7 +17,7 @@ options:
       - V(plan) schedules the turns, refuses any that would lose etcd's quorum, and takes the cluster's Lease.
       - V(open) drains a turn's nodes, and removes them from the cluster if they are to be deleted or replaced.
       - V(close) restarts, upgrades or joins them, waits until they are healthy, and uncordons them.
-      - V(finish) does what is cluster-wide, and gives up the Lease.
+      - V(finish) does what is cluster-wide.
     type: str
     required: true
     choices: [plan, open, close, finish]

@@ -35,15 +35,15 @@ class Installer:
         """`mask` takes the secrets out of what Helm and the API say."""
         self._run, self._api, self._mask = run, api, mask
         self._objects = Objects(api)
-        self._standing = Standing(run, api, claim)
-        self.ledger = self._standing.ledger
+        self.standing = Standing(run, api, claim)
+        self.ledger = self.standing.ledger
         self._timeout: int = run.cluster.settings["cluster_ready_timeout"]
         self.waits = Waits(self._objects, self.ledger, self._timeout)
         self._earlier: list[str] = []
         self.changes: dict[str, list[Change]] = defaultdict(list)
 
     def converge(self, addons: Sequence[Addon]) -> None:
-        states = {addon.key: self._standing.state(addon) for addon in addons}
+        states = {addon.key: self.standing.state(addon) for addon in addons}
         if refusals := [why for addon in addons if (why := self._refusal(addon, states[addon.key]))]:
             raise KilnError("\n".join(refusals))
         present = [addon for addon in addons if not addon.absent]
@@ -61,7 +61,7 @@ class Installer:
             self._earlier.append(addon.key)
         # Only now, since a pod may need what a later one brings: a network, a volume, a Secret.
         for addon in present if self._run.may_change else ():
-            if (entry := self._standing.entry(addon)).is_starting:
+            if (entry := self.standing.entry(addon)).is_starting:
                 with self._blaming(addon):
                     self.waits.for_ready(addon.title, entry.runs if addon.wait else [])
                 entry.is_starting = False
@@ -70,7 +70,7 @@ class Installer:
     def _refusal(self, addon: Addon, state: State) -> str:
         if not isinstance(addon, Chart):
             return ""
-        home = self._standing.home(addon)
+        home = self.standing.home(addon)
         reasons = {
             State.FOREIGN: f"{home} has a release of this name that Kiln did not make, and leaves alone; "
             "choose another name, remove the entry, or uninstall the release yourself",
@@ -80,14 +80,14 @@ class Installer:
         return f"{addon.variable}: {addon.name}: {reasons[state]}" if state in reasons else ""
 
     def _has_custom_resources(self, addon: Addon) -> bool:
-        return any(not ref.is_built_in for ref in self._standing.entry(addon).made)
+        return any(not ref.is_built_in for ref in self.standing.entry(addon).made)
 
     @contextmanager
     def _blaming(self, addon: Addon) -> Iterator[None]:
         try:
             yield
         except HelmError as error:
-            events = f"\n{self.waits.events([addon.namespace])}" if self._standing.entry(addon).namespace else ""
+            events = f"\n{self.waits.events([addon.namespace])}" if self.standing.entry(addon).namespace else ""
             raise KilnError(f"{addon.variable}: {addon.name}: {self._mask(str(error))}{events}") from None
         except KilnError as error:
             raise KilnError(f"{addon.variable}: {addon.name}: {error}") from None
@@ -103,7 +103,7 @@ class Installer:
         entry.runs, entry.on_host_network = to_await(objects), on_host_network(objects)
         entry.is_starting = bool(entry.runs)
         self.waits.for_definitions(objects)
-        entry.digest = self._standing.digest(addon)
+        entry.digest = self.standing.digest(addon)
         self.ledger.save()
 
     def _apply(self, manifest: Manifest, *, is_current: bool) -> None:
@@ -149,7 +149,7 @@ class Installer:
             raise KilnError(f"{ref}: {self._mask(str(refusal))}") from None
 
     def _install(self, chart: Chart) -> None:
-        entry, release, session = self._standing.entry(chart), self._standing.release(chart), self._session(chart)
+        entry, release, session = self.standing.entry(chart), self.standing.release(chart), self._session(chart)
         source = "" if chart.is_local else f"{chart.repo} {chart.chart}"
         # New values are no reason for a new version.
         version = session.fetch(chart.version or (entry.version if entry.source == source else ""))
@@ -192,7 +192,7 @@ class Installer:
             return None
 
     def _remove(self, addon: Addon, present: Sequence[Addon]) -> None:
-        entry = self._standing.entry(addon)
+        entry = self.standing.entry(addon)
         heirs = {ref: other for other in present if isinstance(other, Manifest) for ref in other.objects}
         doomed = [ref for ref in reversed(entry.made) if ref not in heirs]
         borrowed = [ref for ref in entry.objects if ref not in entry.made]
@@ -204,8 +204,8 @@ class Installer:
         for ref in heirs.keys() & entry.made:
             self.ledger.entries.setdefault(heirs[ref].key, Entry()).made.append(ref)
         self.ledger.save()
-        if isinstance(addon, Chart) and self._standing.release(addon):
-            self._session(replace(addon, namespace=self._standing.home(addon))).uninstall()
+        if isinstance(addon, Chart) and self.standing.release(addon):
+            self._session(replace(addon, namespace=self.standing.home(addon))).uninstall()
         for ref in borrowed:
             self._objects.let_go(ref, addon.manager)
         for ref in doomed:

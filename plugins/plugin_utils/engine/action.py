@@ -15,6 +15,7 @@ from ansible.plugins.action import ActionBase
 from ...module_utils.changes import Change, Kind, as_diff
 from ...module_utils.errors import KilnError
 from ..model.run import Run
+from ..operations.holding import hold_if_possible, let_go, renewing
 from ..output import plain, say
 from ..planning.identity import load_secrets
 from ..planning.preview import Preview
@@ -59,6 +60,7 @@ class RunAction(ActionBase):
     OPTIONS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     NEEDS: ClassVar[tuple[str, ...]] = ("machines", "reach")  # The roles that must have run.
     COLLECTS = False  # It takes in the hypervisors' results.
+    ENDS = False  # It may be the playbook's last, so it gives up the Lease.
     _requires_connection = False
 
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
@@ -77,10 +79,14 @@ class RunAction(ActionBase):
             run = self.begin(options)
             try:
                 self._enter(run)
-                outcome = self.perform(run, options)
+                with renewing(lambda: run):
+                    outcome = self.perform(run, options)
                 run.results.append(step)
                 live = (name for name, listed in outcome.changes.items() if any(c.kind is Kind.LIVE for c in listed))
                 run.part(Preview).changing |= set(live) & run.machines.keys()
+            except KilnError:
+                let_go(run)
+                raise
             finally:
                 self.store.save(run)
                 Agenda.of(run).save(self.store)
@@ -111,6 +117,7 @@ class RunAction(ActionBase):
         if run.part(Queue) and not self.COLLECTS:
             run.failures += [*settle(self.store, run), "the step that takes in the hypervisors' results was skipped"]
         require(run, self._name, self.NEEDS)
+        (let_go if self.ENDS else hold_if_possible)(run)
 
     def _failure(self, message: str) -> dict[str, Any]:
         """Ansible prints a task's `msg` twice. The shipped playbooks have no `rescue` that would want to read it."""

@@ -50,7 +50,7 @@ class Api(ExitStack):
         running = [server for server in run.control_plane if server.running and server.address]
         self.servers = sorted(running, key=lambda server: server.leaving)
         self.credentials = credentials
-        self._port = port
+        self.port = port
         self._routes: dict[str, tuple[str, int]] = {}
         self._lock = threading.Lock()
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -150,7 +150,7 @@ class Api(ExitStack):
     def _route(self, server: Machine, address: str) -> tuple[str, int]:
         with self._lock:
             if address not in self._routes:
-                self._routes[address] = self.enter_context(tunnel(server.jump, address, self._port))
+                self._routes[address] = self.enter_context(tunnel(server.jump, address, self.port))
             return self._routes[address]
 
     def _exchange(
@@ -162,7 +162,7 @@ class Api(ExitStack):
         try:
             with (
                 socket.create_connection(self._route(server, address), _CONNECT_TIMEOUT) as stream,
-                closing(http.client.HTTPConnection(address, self._port)) as connection,
+                closing(http.client.HTTPConnection(address, self.port)) as connection,
             ):
                 stream.settimeout(_REPLY_TIMEOUT)
                 connection.sock = tls.wrap_socket(stream, server_hostname=address)
@@ -170,7 +170,7 @@ class Api(ExitStack):
                 response = connection.getresponse()
                 text = response.read().decode(errors="replace")
         except (OSError, http.client.HTTPException) as error:
-            raise Unavailable(f"{address}, port {self._port}: {error}") from None
+            raise Unavailable(f"{address}, port {self.port}: {error}") from None
         if response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
             raise Unavailable(_reason(text))
         if response.status >= HTTPStatus.MULTIPLE_CHOICES:

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import cache
 from urllib.parse import urlsplit
 
 from ...module_utils.changes import Change, creation
 from ...module_utils.errors import KilnError
 from ..addons.installer import Installer
-from ..addons.standing import Row, Standing, State
+from ..addons.standing import Row, State
 from ..addons.wanted import Addon, Manifest, has_addons, in_order, titles
 from ..inventory.specs import family_of
 from ..kubernetes.api import Api, describe_errors
 from ..kubernetes.kubeconfig import api_url, endpoint_url
 from ..kubernetes.nodes import list_nodes, wait_for_nodes
 from ..model.run import Run
-from .rolling import lease_for, member_steps
-from .steps import Steps
+from .holding import hold
+from .steps import Steps, member_steps
 
 
 def addons_are_due(run: Run) -> bool:
@@ -38,16 +37,8 @@ def converge_addons(run: Run, mask: Callable[[str], str]) -> dict[str, list[Chan
         return {}
     changes: dict[str, list[Change]] = {}
     try:
-        with steps.connect() as api, ExitStack() as held:
-
-            @cache
-            def claim() -> None:
-                lease = lease_for(run, api)
-                lease.take()
-                held.callback(lease.release)
-                held.enter_context(lease.kept())
-
-            installer = Installer(run, api, claim, mask)
+        with steps.connect() as api:
+            installer = Installer(run, api, cache(lambda: hold(run, api)), mask)
             changes = installer.changes
             installer.converge(_wanted(steps))
             if run.may_change and not run.failures:
@@ -59,8 +50,8 @@ def converge_addons(run: Run, mask: Callable[[str], str]) -> dict[str, list[Chan
 
 def addon_rows(steps: Steps, api: Api) -> list[Row]:
     """For `status`. It compares the manifests' objects, and leaves Helm alone."""
-    addons, standing = _wanted(steps), Standing(steps.run, api)
     looker = Installer(steps.run, api, lambda: None, lambda _: "the API refuses it; see site.yml --check")
+    addons, standing = _wanted(steps), looker.standing
     looker.converge([each for each in addons if isinstance(each, Manifest) and standing.state(each) is State.CURRENT])
     return standing.rows(addons, edited=[addon.key for addon in addons if looker.changes[addon.title]])
 

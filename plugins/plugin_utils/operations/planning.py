@@ -19,9 +19,10 @@ from ..planning.planner import plan_machines
 from ..providers.backend import Intent
 from .backup import check_restorable, take_backup
 from .courses import Course, course_of
+from .holding import hold
 from .power import start_turns, stop_turns
 from .quorum import Quorum
-from .rolling import await_cluster, lease_for, member_steps
+from .rolling import await_cluster
 from .schedule import (
     Schedule,
     Turn,
@@ -32,7 +33,7 @@ from .schedule import (
     stops_the_api,
     upgrade_turns,
 )
-from .steps import Steps, service_restarts
+from .steps import Steps, member_steps, service_restarts
 
 # For an API that should be up already.
 _PATIENCE = 60
@@ -91,9 +92,7 @@ def _before_stopping(run: Run, steps: Steps) -> None:
         except KilnError as error:
             warn(f"The cluster stops without a backup, as its API does not answer: {error}")
             return
-        lease = lease_for(run, api)
-        lease.take()
-        lease.release()
+        hold(run, api)
         if steps.snapshot_of:
             take_backup(run, steps, server, "before-stop")
 
@@ -131,13 +130,11 @@ def _plan_for_cluster(run: Run, steps: Steps, api: Api, course: Course) -> Sched
     elif outages:
         warn(f"With so few servers, the Kubernetes API is down while each of these restarts: {', '.join(outages)}")
     if not run.check_mode:
-        lease = lease_for(run, api)
-        lease.take()
-        schedule.holds_lease = not restores  # Then the next round gives it up.
-        with lease.kept():
-            if snapshots:
-                take_backup(run, steps, ready[0], "before-upgrade" if run.operation == "upgrade" else "before-restart")
-            steps.begin(run.operation)
+        hold(run, api)
+        schedule.concludes = not restores  # Then the next round does.
+        if snapshots:
+            take_backup(run, steps, ready[0], "before-upgrade" if run.operation == "upgrade" else "before-restart")
+        steps.begin(run.operation)
     return schedule
 
 

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from copy import deepcopy
 
 from ...module_utils.errors import KilnError
 from ..inventory.problems import name_some
 from ..inventory.specs import Role
 from ..model.machine import Machine
 from ..model.run import Run
-from ..nodes.access import recall_addresses, write_access_files
 from ..providers.backend import Intent, Order
 from .quorum import Quorum
 from .schedule import Turn, Verb
-from .steps import steps_for
+from .steps import early_steps
 
 # The machines outside the cluster may hold its datastore or its storage, so they outlast it.
 _STOPPING_ORDER = (Role.WORKER, Role.CONTROL_PLANE, Role.VM)
@@ -39,12 +37,10 @@ def start_turns(run: Run) -> list[Turn]:
 
 def guard_stops(run: Run, orders: Sequence[Order]) -> None:
     """Refuse to stop servers unless those that stay are a healthy quorum. Stopping all of them is a shutdown."""
-    states = {order.name: order.spec.state for order in orders if order.spec and order.intent is Intent.CONVERGE}
-    running = [server for server in run.control_plane if server.running]
-    stopping = [server for server in running if states.get(server.name) == "stopped"]
-    if not (run.record.founded and 0 < len(stopping) < len(running)):
+    stopping = _stopping(run, orders)
+    if not (run.record.founded and stopping) or stops_every_server(run, orders):
         return
-    quorum = _quorum_if_known(deepcopy(run))
+    quorum = _quorum_if_known(run)
     for server in stopping if quorum else ():
         if quorum and server.hostname in quorum.healthy and quorum.stops_without(server.hostname):
             why = quorum.describe_down(server.hostname)
@@ -52,14 +48,19 @@ def guard_stops(run: Run, orders: Sequence[Order]) -> None:
         quorum = quorum and quorum.with_down(server.hostname)
 
 
+def stops_every_server(run: Run, orders: Sequence[Order]) -> bool:
+    return 0 < len(_stopping(run, orders)) == sum(server.running for server in run.control_plane)
+
+
+def _stopping(run: Run, orders: Sequence[Order]) -> list[Machine]:
+    states = {order.name: order.spec.state for order in orders if order.spec and order.intent is Intent.CONVERGE}
+    return [server for server in run.control_plane if server.running and states.get(server.name) == "stopped"]
+
+
 def _quorum_if_known(run: Run) -> Quorum | None:
     """Without an API server, stopping and starting a VM may be the only cure."""
-    recall_addresses(run)
-    write_access_files(run, for_user=False)
-    with suppress(KilnError):
-        if steps := steps_for(run):
-            with steps.connect() as api:
-                return Quorum.observe(run, steps, api)
+    with suppress(KilnError), (steps := early_steps(run)).connect() as api:
+        return Quorum.observe(run, steps, api)
     return None
 
 

@@ -12,6 +12,7 @@ from ..model.run import Run
 from ..output import say
 from ..planning.identity import mint_secrets
 from .backup import Backup, read_backup, read_snapshot
+from .holding import Hold
 from .shelf import backup_folder, shelved
 from .steps import Steps, steps_for
 
@@ -57,6 +58,7 @@ def restore(run: Run, backup: Backup) -> None:
             "cluster; start it, or delete its VM so that Kiln makes a new one"
         )
     run.remember(founded=True, facts={**dict.fromkeys(run.record.distribution_facts), **backup.facts})
+    run.keep(Hold(inherits=True))
     _steps(run).restore(backup.snapshot)
     run.notes.append(f"Restored from {backup.file} of {backup.created}.")
 

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
-import socket
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 
 from ...module_utils.errors import KilnError
 from ..inventory.specs import Role
 from ..kubernetes.api import Api, describe_errors
 from ..kubernetes.drain import drain
-from ..kubernetes.lease import Lease
 from ..kubernetes.nodes import cordon, delete_node, heartbeats, list_nodes, uncordon, wait_for_nodes
 from ..kubernetes.volumes import refuse_to_lose
 from ..model.machine import Machine
@@ -20,25 +17,15 @@ from ..nodes.waiting import NotYet, for_each, wait_for
 from ..output import say
 from . import replacement
 from .backup import take_backup
+from .holding import hold, let_go
 from .quorum import Quorum
 from .reboots import install_updates, note_reboot
 from .restore import restore_only_server
 from .schedule import Turn, Verb, guard
-from .steps import Steps, steps_for
+from .steps import Steps, member_steps
 
 # The last turn's server may need a moment to catch up with its peers.
 _SETTLING = 30
-
-
-def member_steps(run: Run) -> Steps | None:
-    """None unless the members are in a cluster."""
-    return steps_for(run) if run.record.founded else None
-
-
-def lease_for(run: Run, api: Api) -> Lease:
-    """Runs from one state folder are one holder: its lock shows that any earlier one is dead."""
-    folder = hashlib.sha256(bytes(run.state.path.resolve())).hexdigest()[:8]
-    return Lease(api, f"{socket.gethostname()}/{folder}")
 
 
 def open_turn(run: Run, turn: Turn) -> None:
@@ -49,6 +36,8 @@ def open_turn(run: Run, turn: Turn) -> None:
         return
     if not turn.down:
         _take_out(run, steps, turn, machines)
+    elif turn.verb is Verb.STOP and machines[0].role is Role.CONTROL_PLANE:
+        let_go(run, for_good=True)
     # A hypervisor that keeps a VM up would undo a shutdown that it had not ordered.
     stopping = [
         m for m in machines if turn.intent and not turn.live and m.running and not (m.found and m.found.kept_up)
@@ -57,9 +46,9 @@ def open_turn(run: Run, turn: Turn) -> None:
 
 
 def _take_out(run: Run, steps: Steps, turn: Turn, machines: Sequence[Machine]) -> None:
-    with steps.connect() as api, (lease := lease_for(run, api)).kept():
+    with steps.connect() as api:
         api.wait_until_ready(steps.timeout)
-        lease.take()
+        hold(run, api)
         _guard(run, steps, api, turn)
         # An earlier turn's pods may have got new volumes here.
         refuse_to_lose(run, api, machines if turn.erases else ())
@@ -92,7 +81,7 @@ def close_turn(run: Run, turn: Turn) -> None:
 
 
 def _put_back(run: Run, steps: Steps, turn: Turn, machines: Sequence[Machine]) -> None:
-    with steps.connect() as api, nullcontext() if turn.verb is Verb.START else lease_for(run, api).kept():
+    with steps.connect() as api:
         if turn.verb is Verb.UPGRADE:
             _on_each(turn, machines, steps.upgrade)
         elif turn.verb in (Verb.RESTART, Verb.REBOOT) and turn.intent is None:
@@ -114,17 +103,6 @@ def await_cluster(run: Run) -> None:
         with steps.connect() as api:
             api.wait_until_ready(steps.timeout)
             _gate(steps, api, Turn(Verb.START, tuple(machine.name for machine in machines)), machines, fresh=False)
-
-
-def finish(run: Run, *, conclude: bool) -> None:
-    """Give up the Lease, after whatever the distribution does for the whole cluster."""
-    if steps := member_steps(run):
-        with steps.connect() as api:
-            lease = lease_for(run, api)
-            with lease.kept():
-                if conclude:
-                    steps.conclude(run.operation)
-            lease.release()
 
 
 def _members(run: Run, turn: Turn) -> list[Machine]:

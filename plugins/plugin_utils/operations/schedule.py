@@ -89,7 +89,7 @@ class Turn:
 class Schedule:
     turns: list[Turn] = field(default_factory=list)
     finale: list[str] = field(default_factory=list)  # The cluster-wide upgrades, after the last turn.
-    holds_lease: bool = False
+    concludes: bool = False  # The distribution has the last word.
     sequel: Sequel | None = None
     ahead: list[str] = field(default_factory=list)  # The steps still to come, which run in this order or not at all.
 

@@ -24,9 +24,8 @@ from ..output import table
 from ..planning.copies import describe_ghost
 from ..state.folder import KUBECONFIG
 from .addons import addon_rows
-from .rolling import member_steps
 from .shelf import shelved
-from .steps import NodeState
+from .steps import NodeState, member_steps
 
 STATUS_FORMAT = 1
 _SOON = timedelta(days=30)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
+from ...module_utils.errors import KilnError
 from ..kubernetes.api import Api
 from ..model.machine import Machine
 from ..model.run import Run
 from ..nodes import system
+from ..nodes.access import recall_addresses, write_access_files
 from ..providers.registry import load
 
 
@@ -155,6 +158,21 @@ def steps_for(run: Run) -> Steps | None:
         return None
     steps: type[Steps] = load("distributions", run.cluster.distribution, "steps")
     return steps(run)
+
+
+def member_steps(run: Run) -> Steps | None:
+    """None unless the members are in a cluster."""
+    return steps_for(run) if run.record.founded else None
+
+
+def early_steps(run: Run) -> Steps:
+    """For a question before the nodes have been reached. They work on a copy, as the answers will soon be stale."""
+    run = deepcopy(run)
+    recall_addresses(run)
+    write_access_files(run, for_user=False)
+    if steps := member_steps(run):
+        return steps
+    raise KilnError(f"cluster {run.cluster.name} has no Kubernetes")
 
 
 class ServiceRestarts(dict[str, list[str]]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,6 +40,13 @@ class StateFolder:
             raise KilnError(
                 f"cluster_state_dir: cannot write to {self.path} ({error.strerror}); choose another"
             ) from None
+
+    @property
+    def instance(self) -> str:
+        """Tells this folder from any other, also from one at the same path in the container of another job."""
+        self.create()
+        made = (self.path / _GITIGNORE).stat().st_mtime_ns
+        return hashlib.sha256(f"{self.path.resolve()} {made}".encode()).hexdigest()[:8]
 
     def read(self, name: str) -> str | None:
         try:

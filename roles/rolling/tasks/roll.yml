@@ -25,7 +25,7 @@
     index_var: rolling_index
     label: "{{ rolling_turn.title }}"
 
-- name: Finish, and give up the Lease
+- name: Do what is left for the whole cluster
   kiln.cluster.rolling:
     phase: finish
   run_once: true

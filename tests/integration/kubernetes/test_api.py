@@ -167,11 +167,14 @@ def test_the_lease_has_one_holder_until_it_is_released_or_expires(api, server):
     laptop.take()
     laptop.take()
     ci.release()
-    with pytest.raises(KilnError, match="laptop is rolling through this cluster"):
+    with pytest.raises(KilnError, match="laptop is changing this cluster"):
         ci.take()
-    with pytest.raises(KilnError, match="a failed step"), laptop.kept():
-        raise KilnError("a failed step")
+    laptop.release()
     ci.take()
+    laptop.take(from_anyone=True)
+    with pytest.raises(KilnError, match="laptop is changing"):
+        ci.take()
+    ci.take(from_anyone=True)
 
     path = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kiln"
     server.admin.patch(path, {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}})
@@ -192,7 +195,7 @@ def run(server, tmp_path, monkeypatch):
         shut_down=lambda machine: None,
         diagnose=lambda machine: "the end of its log",
     )
-    monkeypatch.setattr(rolling, "steps_for", lambda run: steps)
+    monkeypatch.setattr(rolling, "member_steps", lambda run: steps)
     server.admin.delete("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kiln")
     run = run_of(tmp_path)
     run.machines |= {"up": machine("up"), "down": machine("down")}

@@ -37,13 +37,17 @@ def test_the_only_server_is_replaced_from_a_backup_even_if_the_run_is_killed(clu
     assert "kiln" not in cluster.kubectl("get", "leases", "--namespace=kube-system")
 
 
-def test_a_colleagues_lease_stops_a_rolling_operation(cluster):
+def test_a_colleagues_lease_stops_every_change_and_no_look(cluster):
     spec = {"holderIdentity": "colleague", "leaseDurationSeconds": 900, "renewTime": "2999-01-01T00:00:00.000000Z"}
     lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "kiln"}, "spec": spec}
     cluster.kubectl("create", "--namespace=kube-system", "-f-", input=json.dumps(lease))
-    result = cluster.run("replace", "--limit", "agent-1", fails=True)
-    cluster.kubectl("delete", "--namespace=kube-system", "lease", "kiln")
-    assert "colleague is rolling through this cluster" in result.text
+    try:
+        for command in (["replace", "--limit", "agent-1"], ["site"], ["destroy"]):
+            result = cluster.run(*command, fails=True, confirm="lab", vm_description="edited")
+            assert "colleague is changing this cluster" in result.text
+        assert cluster.run("site", "--check").changed == 0
+    finally:
+        cluster.kubectl("delete", "--namespace=kube-system", "lease", "kiln")
 
 
 @pytest.mark.slow
