@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import Any, ClassVar
 
 from ..module_utils.errors import KilnError
@@ -15,7 +14,7 @@ from ..plugin_utils.operations.holding import hold_if_possible, let_go, refuse_i
 from ..plugin_utils.operations.power import guard_stops, stops_every_server
 from ..plugin_utils.operations.schedule import Schedule
 from ..plugin_utils.output import say, warn
-from ..plugin_utils.planning.identity import owner_of, refuse_if_secrets_are_lost
+from ..plugin_utils.planning.identity import owner_of, refuse_if_secrets_are_lost, vault_command
 from ..plugin_utils.planning.planner import inspect_machines, plan_destroy, plan_machines, plan_release, verify_destroy
 from ..plugin_utils.providers.backend import Intent
 from ..plugin_utils.state.folder import SECRETS
@@ -70,11 +69,8 @@ class ActionModule(RunAction):
         # Before any VM exists: a VM whose secrets were never written could not be reached or owned.
         minted = intent == "converge" and run.state.write(SECRETS, run.secrets.dumps(), check_mode=run.check_mode)
         if minted and run.may_change and not run.cluster.settings["cluster_secrets"]:
-            file = shlex.quote(str(run.state.path / SECRETS))
-            say(
-                "  Without its secrets, the cluster is lost. Put what this prints into the inventory:\n"
-                f"  ansible-vault encrypt_string --stdin-name cluster_secrets < {file}"
-            )
+            advice = "Without its secrets, the cluster is lost. Put what this prints into the inventory"
+            say(f"  {advice}:\n  {vault_command(run)}")
         if not run.check_mode:
             queue(self.store, run, plan.batches, plan)
             if not plan.has_work:

@@ -9,12 +9,15 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 class FileServer:
     """Serves `folder` in `namespace`, or on the test's own loopback. `requests` lists the paths asked for."""
 
-    def __init__(self, folder, namespace=None, address="127.0.0.1"):
+    def __init__(self, folder, namespace=None, address="127.0.0.1", handler=None):
         self.folder = folder
         self.requests = []
         folder.mkdir(exist_ok=True)
         with namespace.entered() if namespace else nullcontext():
-            self._server = ThreadingHTTPServer((address, 0), partial(_Handler, self.requests, directory=folder))
+            self._server = ThreadingHTTPServer(
+                (address, 0), handler or partial(_Handler, self.requests, directory=folder)
+            )
+        self.port = self._server.server_port
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()

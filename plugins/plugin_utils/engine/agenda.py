@@ -9,6 +9,7 @@ from ..model.run import Run
 from ..model.stages import Stage
 from ..nodes.doubts import Doubts
 from ..nodes.hooks import can_run_hooks, files_for, has_hooks
+from ..operations.rotation import Progress
 from ..operations.schedule import Schedule, Sequel, Turn, Verb, moved_in, rebuilt_in
 from .queue import Queue
 from .store import RunStore
@@ -39,6 +40,7 @@ class Agenda:
     joins_next: bool = False
     rolls_next: bool = False
     turns: list[dict[str, Any]] = field(default_factory=list)
+    passes: list[str] = field(default_factory=list)
     may_change: bool = False
     kubernetes_is_due: bool = False
     hand_over: list[dict[str, Any]] = field(default_factory=list)  # Each node's name and its connection variables.
@@ -82,6 +84,7 @@ class Agenda:
             joins_next=schedule.sequel in (Sequel.MACHINES, Sequel.KUBERNETES),
             rolls_next=schedule.sequel is Sequel.TURNS,
             turns=[_describe(run, turn) for turn in schedule.turns],
+            passes=list(run.part(Progress).ahead),
             may_change=run.may_change,
             kubernetes_is_due=Stage.KUBERNETES in run.stages and (run.check_mode or nodes_are_up),
             hand_over=arrivals.hand_over,

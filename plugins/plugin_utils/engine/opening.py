@@ -30,6 +30,7 @@ _NEED_CONFIRMING = {
     "restore": "erases the data of",
     "adopt": "lets Kiln change and delete the machines of",
     "release": "ends Kiln's care of",
+    "rotate": "ends the present credentials of",
     "abandon": "gives up the disks on a hypervisor of",
 }
 _LOCKSTEP_STRATEGIES = ("linear", "debug")
@@ -205,7 +206,7 @@ def check_consent(run: Run, operation: str) -> None:
         raise KilnError(f"only site has stages, and {operation} runs whole; leave out --tags and --skip-tags")
     if operation == "destroy" and run.limited:
         raise KilnError("destroy takes the whole cluster, so it refuses --limit; for one node, set vm_state: absent")
-    if operation in ("adopt", "release", "abandon", "stop", "start") and run.limited:
+    if operation in ("adopt", "release", "abandon", "stop", "start", "rotate") and run.limited:
         raise KilnError(f"{operation} takes the whole cluster, so it refuses --limit")
     if operation in _NEED_CONFIRMING and not run.check_mode and str(run.confirm).partition("/")[0] != name:
         raise KilnError(

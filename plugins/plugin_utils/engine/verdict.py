@@ -21,6 +21,7 @@ _STEPS = {
     "backup": ("backup",),
     "adopt": ("adopt",),
     "release": ("release",),
+    "rotate": ("rotate begin", "rotate end"),
     "restore": ("restore open", "restore apply"),
 }
 
@@ -62,5 +63,7 @@ def skipped(run: Run, role: str, *, ever: bool = False) -> list[str]:
     if "rolling plan" in steps_of(run, role) and run.may_change and not run.failures:
         steps += ["rolling plan"] if run.part(Schedule).sequel else []
         steps += [*run.part(Schedule).ahead[:1], *(["record"] if run.records.stale else [])]
+    elif role == "rotate" and run.may_change and run.records.stale and not run.failures:
+        steps.append("record")
     run.results.append(mark)
     return [f"the step '{step}' of the role {role} was skipped" for step in steps]

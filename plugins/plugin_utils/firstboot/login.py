@@ -23,6 +23,6 @@ class Login:
 
     @classmethod
     def of(cls, node: NodeSpec, secrets: Secrets) -> Login:
-        keys = (f"{secrets.client_key.public} {secrets.cluster}", *node.ssh_keys)
+        keys = (*(f"{key.public} {secrets.cluster}" for key in secrets.client_keys), *node.ssh_keys)
         tagged = tuple(f"{key} {KEY_TAG}" for key in keys)
         return cls(node.user, tagged, node.password_hash, secrets.host_key(node.vm_name, node.epoch))

@@ -8,6 +8,7 @@ from typing import Any
 from ...module_utils.errors import KilnError
 from . import values
 from .documents import read_text
+from .specs import Subject
 from .variable import Scope, Variable
 
 _DAY = 86400
@@ -123,6 +124,13 @@ VARIABLES = (
         Scope.CLUSTER,
         _identity,
         "The private key that opens an encrypted backup, or the path of its file.",
+    ),
+    Variable(
+        "cluster_rotate",
+        Scope.CLUSTER,
+        values.list_of(values.choice(*Subject, "all")),
+        f"What [`rotate`](secrets.md#rotating) renews: `{'`, `'.join(Subject)}`, or `all`. Usually given with `-e`.",
+        default=[],
     ),
     Variable(
         "cluster_fail_on_drift",

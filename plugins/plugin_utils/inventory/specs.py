@@ -22,6 +22,17 @@ class Role(StrEnum):
     VM = "vm"  # Joins no cluster.
 
 
+class Subject(StrEnum):
+    """What `rotate` renews, in the order in which it does."""
+
+    SSH_KEY = "ssh_key"
+    HOST_KEYS = "host_keys"
+    ENCRYPTION_KEY = "encryption_key"
+    TOKENS = "tokens"
+    AUTHORITIES = "authorities"
+    CERTIFICATES = "certificates"
+
+
 @dataclass(frozen=True)
 class Document:
     """One layer of user-data, Ignition or patches."""

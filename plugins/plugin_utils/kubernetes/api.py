@@ -111,10 +111,10 @@ class Api(ExitStack):
                 raise error.last from None
             raise Unavailable(str(error)) from None
 
-    def ask(self, server: Machine, path: str, authorization: str) -> Json:
+    def ask(self, server: Machine, path: str, authorization: str, *, put: Json | None = None) -> Json:
         """One server's own answer, with no second try."""
-        headers = {"Authorization": authorization}
-        return dict(json.loads(self._exchange(server, server.address or "", "GET", path, None, headers)))
+        method, headers = "PUT" if put else "GET", {"Authorization": authorization}
+        return dict(json.loads(self._exchange(server, server.address or "", method, path, put, headers) or "{}"))
 
     def way_in(self) -> tuple[str, str]:
         """For another program: the URL of the server that answered last, and the name in its certificate."""

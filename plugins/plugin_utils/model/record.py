@@ -5,9 +5,24 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-# The core's facts. They are about hypervisors and not about etcd's contents, so a backup neither has nor resets them.
+from ..inventory.specs import Subject
+
+# The core's facts. They are not about etcd's contents, so a backup neither has nor resets them.
 EPOCH = "epoch"  # How often hypervisors were abandoned.
 ABANDONED = "abandoned "  # Followed by a hypervisor's name: the epoch that began then.
+GENERATIONS = "generations "  # Followed by a subject: those that nodes accept, the one in force first.
+RENEWAL = "renewal"  # The newest of the secrets' that a rotation has begun with.
+ROTATING = "rotating"  # How far an unfinished rotation has come.
+
+
+@dataclass(frozen=True)
+class Rotating:
+    id: str  # That of its renewal, if it needs one.
+    subjects: tuple[Subject, ...]
+    done: int = 0  # Of its passes.
+
+    def __str__(self) -> str:
+        return " ".join([self.id, str(self.done), *self.subjects])
 
 
 @dataclass(frozen=True)
@@ -27,8 +42,21 @@ class Record:
         return {key.removeprefix(ABANDONED): int(n) for key, n in self.facts.items() if key.startswith(ABANDONED)}
 
     @property
+    def standing(self) -> dict[str, tuple[str, ...]]:
+        named = (key for key in self.facts if key.startswith(GENERATIONS))
+        return {key.removeprefix(GENERATIONS): tuple(self.facts[key].split()) for key in named}
+
+    @property
+    def rotating(self) -> Rotating | None:
+        if ROTATING not in self.facts:
+            return None
+        name, done, *subjects = self.facts[ROTATING].split()
+        return Rotating(name, tuple(map(Subject, subjects)), int(done))
+
+    @property
     def distribution_facts(self) -> dict[str, str]:
-        return {key: value for key, value in self.facts.items() if key != EPOCH and not key.startswith(ABANDONED)}
+        theirs = (key for key in self.facts if key not in (EPOCH, RENEWAL, ROTATING))
+        return {key: self.facts[key] for key in theirs if not key.startswith((ABANDONED, GENERATIONS))}
 
 
 @dataclass

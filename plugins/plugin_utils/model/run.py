@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from ...module_utils.errors import KilnError
-from ..inventory.specs import ClusterSpec, Inventory, Role
+from ..inventory.specs import ClusterSpec, Inventory, Role, Subject
 from ..state.folder import StateFolder
 from ..state.secrets import Secrets
 from .machine import Machine
-from .record import Record, Records
+from .record import GENERATIONS, Record, Records
 from .stages import ALL_STAGES, Stage
 from .survey import Survey
 
@@ -80,7 +80,7 @@ class Run:
     def secrets(self) -> Secrets:
         if self.known_secrets is None:
             raise KilnError(f"cluster {self.cluster.name} has no secrets in {self.state.path}; run site.yml first")
-        return self.known_secrets
+        return replace(self.known_secrets, standing=self.record.standing)
 
     @property
     def members(self) -> list[Machine]:
@@ -100,3 +100,8 @@ class Run:
         self.records.change(
             founded, {**({"distribution": self.cluster.distribution} if founded else {}), **(facts or {})}
         )
+
+    def put_in_force(self, subject: Subject, *generations: str) -> None:
+        """The first of them, with the others accepted too."""
+        if self.secrets.renewals or subject in self.record.standing:
+            self.remember(facts={GENERATIONS + subject: " ".join(dict.fromkeys(generations))})

@@ -64,22 +64,24 @@ def write_access_files(run: Run, *, for_user: bool) -> bool:
     logins = [machine for machine in machines if has_ssh(machine)]
     keys = {
         SSH_KEY: run.secrets.client_key.private,
-        KNOWN_HOSTS: "".join(f"{m.vm_name} {_host_key(run, m)}\n" for m in logins),
+        KNOWN_HOSTS: "".join(f"{m.vm_name} {key}\n" for m in logins for key in host_keys_of(run, m)),
     }
-    for name, content in {**keys, SSH_CONFIG: _ssh_config(logins, run.scratch_dir)}.items():
+    for name, content in {**keys, SSH_CONFIG: ssh_config(logins, run.scratch_dir)}.items():
         StateFolder(run.scratch_dir).write(name, content)
     if not for_user:
         return False
     files = {OVERLAY: _overlay(run, machines)}
     # These would lose the nodes of a hypervisor that did not answer.
     if logins and not (run.unobserved.keys() & run.inventory.hypervisors.keys() and run.state.read(SSH_CONFIG)):
-        files |= {**keys, SSH_CONFIG: _ssh_config(logins, run.state.path)}
+        files |= {**keys, SSH_CONFIG: ssh_config(logins, run.state.path)}
     written = [run.state.write(name, content, check_mode=run.check_mode) for name, content in files.items()]
     return any(written)
 
 
-def _host_key(run: Run, machine: Machine) -> str:
-    return (machine.built and machine.built.host_key) or run.secrets.host_key(machine.vm_name, machine.epoch).public
+def host_keys_of(run: Run, machine: Machine) -> list[str]:
+    if machine.built and machine.built.host_key:
+        return [machine.built.host_key]
+    return [key.public for key in run.secrets.host_keys(machine.vm_name, machine.epoch)]
 
 
 def last_known_hypervisors(run: Run) -> dict[str, str]:
@@ -137,7 +139,7 @@ def _variables(run: Run, machine: Machine, folder: Path) -> dict[str, Any]:
     return variables | ({"kiln_ssh_args": connection.arguments} if connection.arguments else {})
 
 
-def _ssh_config(machines: Sequence[Machine], folder: Path) -> str:
+def ssh_config(machines: Sequence[Machine], folder: Path) -> str:
     lines = []
     for machine in machines:
         if machine.address and machine.built:

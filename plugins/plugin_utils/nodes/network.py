@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
-from pathlib import Path
 
 import yaml
 
@@ -22,7 +21,7 @@ from ..inventory.specs import NicSpec, NodeSpec, Role, nic_variable
 from ..model.machine import Machine
 from ..model.provenance import read_nic
 from ..model.run import Run
-from .scripts import assignments
+from .scripts import assignments, read_script
 from .ssh import Ssh, Unreachable
 from .waiting import GaveUp, NotYet, for_each, wait_for
 
@@ -72,7 +71,7 @@ def reconfigure(run: Run, machines: Sequence[Machine]) -> set[str]:
 def _try(ssh: Ssh, machine: Machine) -> None:
     if machine.spec is None:
         return
-    helper = Path(__file__).with_name("network.sh").read_text()
+    helper = read_script("network.sh")
     script = _put(_HELPER, 0o600, assignments(trial=str(_TRIAL)) + helper) + f"manager=$(sh {_HELPER} begin)\n"
     cases = "".join(f"{manager})\n{''.join(puts)};;\n" for manager, puts in _files(machine, machine.spec).items())
     stamp = json.dumps([asdict(nic) for nic in machine.spec.nics])

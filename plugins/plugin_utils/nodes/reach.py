@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from ...module_utils.changes import Change
 from ...module_utils.errors import KilnError
@@ -16,7 +15,7 @@ from .access import has_kilns_key
 from .disks import disk_changes, disk_inputs, mount_changes, mount_failures
 from .doubts import doubts_of
 from .network import STAMP, network_changes, reconfigure
-from .scripts import TELL, assignments, parse_told
+from .scripts import TELL, assignments, parse_told, read_script
 from .ssh import Ssh
 from .waiting import GaveUp, NotYet, for_each, wait_for
 
@@ -36,7 +35,7 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
     machines = [machine for machine in machines if machine.name in doubts.names or not doubts.names]
     doubted = set()
     ssh = Ssh(run)
-    script = "".join(Path(__file__).with_name(name).read_text() for name in ("login.sh", "mounts.sh", "disks.sh"))
+    script = "".join(map(read_script, ("login.sh", "mounts.sh", "disks.sh")))
     script += f"{TELL}if [ -e {STAMP} ]; then tell network <{STAMP}; fi\n"
 
     def log_in(machine: Machine) -> str:
@@ -44,17 +43,7 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
             raise KilnError("it is not in the inventory")
         if not has_kilns_key(machine):
             return wait_for("SSH", lambda: ssh.run(machine, "true"), timeout=_patience(machine, wait)).stdout
-        login = Login.of(replace(machine.spec, vm_name=machine.vm_name), run.secrets)
-        inputs = {
-            "first_boot": "" if machine.built.adopted else machine.built.first_boot,
-            "patience": "10" if wait else "0",
-            "user": machine.built.user,
-            "keys": "\n".join(login.keys),
-            "tag": KEY_TAG,
-            "hash": login.password_hash or "",
-            "apply": "yes" if apply else "",
-            **disk_inputs(machine, machine.spec),
-        }
+        inputs = login_inputs(run, machine, wait=wait, apply=apply) | disk_inputs(machine, machine.spec)
 
         def probe() -> str:
             reply = ssh.run(machine, assignments(**inputs) + script, timeout=90, check=False)
@@ -97,6 +86,22 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
         run.failures += [each for each in mount_failures(name, words[name]) if wait and each not in run.failures]
         run.machines[name].changes += [] if apply else listed
     return {name: listed for name, listed in changes.items() if listed}
+
+
+def login_inputs(run: Run, machine: Machine, *, wait: bool, apply: bool) -> dict[str, str]:
+    """For login.sh."""
+    if machine.spec is None or machine.built is None:
+        raise KilnError("it is not in the inventory")
+    login = Login.of(replace(machine.spec, vm_name=machine.vm_name), run.secrets)
+    return {
+        "first_boot": "" if machine.built.adopted else machine.built.first_boot,
+        "patience": "10" if wait else "0",
+        "user": machine.built.user,
+        "keys": "\n".join(login.keys),
+        "tag": KEY_TAG,
+        "hash": login.password_hash or "",
+        "apply": "yes" if apply else "",
+    }
 
 
 def _networks(

@@ -5,9 +5,14 @@ from __future__ import annotations
 import base64
 import re
 import shlex
+from pathlib import Path
 
 # `command | tell NAME` gives the command's output that name.
 TELL = """tell() { printf 'kiln %s %s\\n' "$(base64 | tr -d '\\n')" "$1"; }\n"""
+
+
+def read_script(name: str) -> str:
+    return Path(__file__).with_name(name).read_text()
 
 
 def assignments(**values: str) -> str:

@@ -45,10 +45,10 @@ class Reply:
 class Ssh:
     """One connection per node is kept open for the run. Everything runs as root, under `sh -eu`."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, folder: Path | None = None) -> None:
         # The run's own copy of the config: check mode may not write to the state folder.
-        self._config = run.scratch_dir / SSH_CONFIG
-        self._sockets = run.scratch_dir
+        self._sockets = folder or run.scratch_dir
+        self._config = self._sockets / SSH_CONFIG
 
     def run(self, machine: Machine, script: str, *, timeout: float = 60, check: bool = True) -> Reply:
         """The script travels on standard input, so it may hold secrets."""

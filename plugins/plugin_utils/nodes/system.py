@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..model.machine import Machine
 from ..model.run import Run
-from .scripts import TELL, assignments, parse_told
+from .scripts import TELL, assignments, parse_told, read_script
 from .ssh import Ssh, Unreachable
 from .waiting import NotYet, for_each, wait_for
 
@@ -25,7 +24,7 @@ class System:
 
 def ask_systems(run: Run, machines: Sequence[Machine], action: str) -> tuple[dict[str, System], dict[str, str]]:
     """`action` is one of those of system.sh. Gives the answers and the errors."""
-    ssh, script = Ssh(run), Path(__file__).with_name("system.sh").read_text()
+    ssh, script = Ssh(run), read_script("system.sh")
     timeout = 60 if action == "look" else run.cluster.settings["cluster_update_timeout"]
 
     def ask(machine: Machine) -> System:

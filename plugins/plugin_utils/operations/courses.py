@@ -11,7 +11,7 @@ from ..kubernetes.nodes import Node
 from ..model.machine import Machine
 from ..model.run import Run
 from ..providers.backend import Intent
-from . import reboots, relocation, replacement
+from . import reboots, relocation, replacement, rotation
 from .restore import take_whole_cluster
 from .schedule import Schedule, Sequel, Turn, Verb, replace_turns, site_turns, uncordon_turns
 from .steps import Steps
@@ -50,6 +50,8 @@ def course_of(run: Run, steps: Steps | None) -> Course:
             return Course(
                 partial(relocation.move_turns, run), takes_members and not resumes, Sequel.TURNS if resumes else None
             )
+        case "rotate":
+            return Course(partial(rotation.rotation_turns, run), rotation.current_pass(run).give is not None)
         case "abandon" if not is_sequel:
             relocation.check_abandonment(run)
             return Course(partial(relocation.lost_turns, run), True, Sequel.MACHINES)

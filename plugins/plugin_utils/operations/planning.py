@@ -123,7 +123,8 @@ def _plan_for_cluster(run: Run, steps: Steps, api: Api, course: Course) -> Sched
     restores = any(turn.verb is Verb.RESTORE for turn in schedule.turns)  # That turn takes its own.
     if restores:
         check_restorable(run)
-    snapshots = steps.snapshot_of and (run.operation == "upgrade" or bool(outages)) and not restores
+    has_backup = restores or run.operation == "rotate"
+    snapshots = steps.snapshot_of and (run.operation == "upgrade" or bool(outages)) and not has_backup
     _announce(run, schedule, f"take an {steps.snapshot_of} snapshot" if snapshots else None)
     if restores:
         warn(f"The Kubernetes API is down from the rebuild of {outages[-1]}, the only server, until its restore")
@@ -198,6 +199,7 @@ def _describe(run: Run, turn: Turn) -> str:
         Verb.REMOVE: f"drain, remove from the cluster, {end}" if turn.intent else "remove from the cluster",
         Verb.RESTORE: "drain, back up, swap the disk, restore, rejoin the other nodes, wait until healthy",
         Verb.MOVE: "copy" if turn.down else move,
+        Verb.ROTATE: "give it the new secrets, wait until healthy",
         Verb.TIDY: "delete",
         Verb.UPDATE: "install, wait until healthy",
         Verb.STOP: "shut down",

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from ...module_utils.errors import KilnError
 from ..inventory.problems import name_some
+from ..model.record import ROTATING
 from ..model.run import Run
 from ..output import say
 from ..planning.identity import mint_secrets
@@ -40,7 +41,7 @@ def open_backup(run: Run) -> Backup:
             f"cluster_backup: {backup.file} is of another cluster named {run.cluster.name}, with other secrets; "
             "destroy this one and move its state folder away, or set another cluster_state_dir"
         )
-    run.known_secrets = run.known_secrets or backup.secrets
+    run.known_secrets = (run.known_secrets or backup.secrets).with_renewals(backup.secrets.renewals)
     steps.check_backup({**steps.facts_in(backup.snapshot), **backup.facts})
     database = "SQLite" if backup.facts.get("datastore") == "sqlite" else "etcd"
     say(
@@ -58,6 +59,8 @@ def restore(run: Run, backup: Backup) -> None:
             "cluster; start it, or delete its VM so that Kiln makes a new one"
         )
     run.remember(founded=True, facts={**dict.fromkeys(run.record.distribution_facts), **backup.facts})
+    if rotating := run.record.rotating:  # The snapshot may lack what its passes have done.
+        run.remember(facts={ROTATING: str(replace(rotating, done=0))})
     run.keep(Hold(inherits=True))
     _steps(run).restore(backup.snapshot)
     run.notes.append(f"Restored from {backup.file} of {backup.created}.")

@@ -21,6 +21,7 @@ from .holding import hold, let_go
 from .quorum import Quorum
 from .reboots import install_updates, note_reboot
 from .restore import restore_only_server
+from .rotation import current_pass
 from .schedule import Turn, Verb, guard
 from .steps import Steps, member_steps
 
@@ -86,12 +87,14 @@ def _put_back(run: Run, steps: Steps, turn: Turn, machines: Sequence[Machine]) -
             _on_each(turn, machines, steps.upgrade)
         elif turn.verb in (Verb.RESTART, Verb.REBOOT) and turn.intent is None:
             _on_each(turn, machines, steps.restart if turn.verb is Verb.RESTART else steps.reboot)
+        elif turn.verb is Verb.ROTATE and (give := current_pass(run).give):
+            _on_each(turn, machines, give)
         elif turn.verb in (Verb.REPLACE, Verb.REJOIN):
             _on_each(turn, machines, lambda machine: steps.join(api, machine))
         # Servers that start may need the workers' pods to become Ready, so that is asked at the end.
         _gate(steps, api, turn, machines, ready=turn.verb is not Verb.START)
         for machine in machines:
-            if (turn.disrupts and not turn.live) or turn.verb is Verb.START:
+            if (turn.disrupts and not turn.live) or turn.verb in (Verb.START, Verb.ROTATE):
                 steps.note_restart(machine)
             uncordon(api, machine.hostname)
 

@@ -30,6 +30,7 @@ class Verb(StrEnum):
     STOP = "stop"
     START = "start"
     MOVE = "move"
+    ROTATE = "rotate"
     TIDY = "tidy"  # Delete what a move left behind.
     # What is left of a turn that was killed after its work: for a rebuilt node the join, for others the uncordon.
     REJOIN = "rejoin"
@@ -232,7 +233,7 @@ def guard(run: Run, turn: Turn, quorum: Quorum) -> Quorum:
 
 def stops_the_api(run: Run, turn: Turn, quorum: Quorum) -> bool:
     machine = run.machines[turn.names[0]]
-    pauses = turn.drains and not turn.leaves and machine.role is Role.CONTROL_PLANE
+    pauses = (turn.drains or turn.verb is Verb.ROTATE) and not turn.leaves and machine.role is Role.CONTROL_PLANE
     return pauses and quorum.stops_without(machine.hostname)
 
 

@@ -92,6 +92,8 @@ def gather(run: Run) -> Status:
         status.kubeconfig_expires = _day(expiry(kubeconfig.credentials.cert))
     states, nodes, unready = _ask_cluster(run, status)
     status.problems += [describe_ghost(machine) for machine in run.machines.values() if machine.ghost]
+    if rotating := run.record.rotating:
+        status.problems.append(f"the rotation of {', '.join(rotating.subjects)} is unfinished; run rotate again")
     systems = ask_systems(run, [machine for machine in run.machines.values() if machine.reached], "look")[0]
     for machine in run.machines.values():
         if machine.selected and (machine.exists or not machine.leaving):

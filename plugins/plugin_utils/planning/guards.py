@@ -9,7 +9,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_address
 from ...module_utils.changes import Change, Kind
 from ...module_utils.errors import KilnError
 from ..inventory.problems import Problems, name_some
-from ..inventory.specs import Role
+from ..inventory.specs import Role, Subject
 from ..model.run import Run
 from ..providers.backend import Intent, Order
 from ..providers.registry import backends
@@ -134,4 +134,14 @@ def _check_members_reach_each_other(run: Run, problems: Problems) -> None:
             "vm_network",
             f"from {segment}, nodes cannot reach {name_some(settled)} behind {first}; put all nodes on a shared "
             "vm_bridge, or on one network of one vm_hypervisor",
+        )
+
+
+def check_rotation(run: Run) -> None:
+    """Every other moment of a rotation can be lived in, so that a node which died in it can be mended."""
+    rotating = run.record.rotating
+    is_open = rotating and run.record.standing.get(Subject.TOKENS, ())[1:] == (rotating.id,)
+    if is_open and run.may_change and run.operation not in ("rotate", "restore", "start"):
+        raise KilnError(
+            "rotate was cut short while it changed the tokens, and only it can tell which hold; run it again"
         )

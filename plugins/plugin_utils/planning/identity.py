@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import replace
 
 from ...module_utils.errors import KilnError
 from ..inventory.problems import name_some
-from ..inventory.specs import ClusterSpec
+from ..inventory.specs import ClusterSpec, Subject
+from ..model.record import RENEWAL
 from ..model.run import Run
 from ..providers.registry import distributions
 from ..state.folder import SECRETS, StateFolder
-from ..state.secrets import Secrets
+from ..state.secrets import FIRST, Secrets
 from .rebuilds import was_built_with
 
 
@@ -22,7 +24,7 @@ def load_secrets(cluster: ClusterSpec) -> Secrets | None:
     given = None if vaulted is None else Secrets.parse(vaulted, "cluster_secrets")
     if stored and given and (stored.id, stored.seed) != (given.id, given.seed):
         raise KilnError(f"cluster_secrets and {file} belong to different clusters; remove the one that is out of date")
-    secrets = stored or given
+    secrets = stored.with_renewals(given.renewals) if stored and given else stored or given
     if secrets and secrets.cluster != cluster.name:
         raise KilnError(
             f"cluster_name: the secrets belong to the cluster {secrets.cluster}, not {cluster.name}. A cluster cannot "
@@ -58,11 +60,37 @@ def refuse_wrong_seed(run: Run) -> None:
         if (node := run.inventory.nodes.get(mark.host))
     }
     if False in verdicts.values() and True not in verdicts.values():
-        source = "cluster_secrets" if run.cluster.settings["cluster_secrets"] else run.state.path / SECRETS
         raise KilnError(
-            f"{source}: its seed is not the one that {name_some(verdicts)} were built with; "
+            f"{_source(run)}: its seed is not the one that {name_some(verdicts)} were built with; "
             f"restore the cluster's {SECRETS} from a colleague or a backup"
         )
+
+
+def refuse_stale_secrets(run: Run) -> None:
+    named = {run.record.facts.get(RENEWAL, FIRST), *(each for ids in run.record.standing.values() for each in ids)}
+    if run.known_secrets and not all(map(run.known_secrets.renewal, named - {FIRST})):
+        raise KilnError(
+            f"{_source(run)}: is older than the cluster's last rotation, and its keys open nothing; "
+            f"get the {SECRETS} of whoever ran rotate, or the newest backup's"
+        )
+
+
+def start_with_newest(run: Run) -> None:
+    """A cluster that is made anew from old secrets must not fall back on what was rotated away."""
+    secrets = run.known_secrets
+    if secrets and secrets.renewals and not (run.records.copies or run.unobserved):
+        run.remember(facts={RENEWAL: secrets.renewals[-1].id})
+        for subject in Subject:
+            if subject not in run.record.standing and (newest := secrets.all_generations(subject)[0]) != FIRST:
+                run.put_in_force(subject, newest)
+
+
+def vault_command(run: Run) -> str:
+    return f"ansible-vault encrypt_string --stdin-name cluster_secrets < {shlex.quote(str(run.state.path / SECRETS))}"
+
+
+def _source(run: Run) -> str:
+    return "cluster_secrets" if run.cluster.settings["cluster_secrets"] else str(run.state.path / SECRETS)
 
 
 def mint_secrets(run: Run) -> Secrets:

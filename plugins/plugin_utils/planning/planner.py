@@ -17,8 +17,15 @@ from ..model.stages import Stage
 from ..providers.backend import Batches, Intent, Order, Plan, Request
 from ..providers.registry import backends, distributions
 from .bare import Chores, plan_bare
-from .guards import check_distribution, check_orders, check_refusals, check_roster
-from .identity import mint_secrets, owner_of, refuse_if_secrets_are_lost, refuse_wrong_seed
+from .guards import check_distribution, check_orders, check_refusals, check_roster, check_rotation
+from .identity import (
+    mint_secrets,
+    owner_of,
+    refuse_if_secrets_are_lost,
+    refuse_stale_secrets,
+    refuse_wrong_seed,
+    start_with_newest,
+)
 from .macs import check_macs
 from .narrowing import check_members_exist, narrow
 from .orders import must_leave_first, order_for, resident
@@ -167,7 +174,10 @@ def _recognise(run: Run) -> None:
     refuse_if_secrets_are_lost(run)
     refuse_wrong_seed(run)
     adopt_record(run, owner_of(run))
+    refuse_stale_secrets(run)
+    start_with_newest(run)
     check_distribution(run)
+    check_rotation(run)
 
 
 def _plan(run: Run, intent: Intent, machines: Sequence[Machine], problems: Problems) -> ClusterPlan:

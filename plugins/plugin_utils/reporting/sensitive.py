@@ -34,7 +34,7 @@ def masker_for(hostvars: Mapping[str, Any], inventory: Inventory | None, secrets
         settings += [hypervisor.settings for hypervisor in inventory.hypervisors.values()]
         public |= {inventory.cluster.name, *(address for node in inventory.nodes.values() if (address := node.address))}
     if secrets:
-        settings.append({"secrets": [secrets.seed, secrets.sections]})
+        settings.append({"secrets": [secrets.seed, secrets.sections, [(r.seed, r.section) for r in secrets.renewals]]})
     return Masker(set(_secrets_in(settings)) - public, labels=names)
 
 

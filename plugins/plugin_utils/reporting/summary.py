@@ -17,6 +17,7 @@ from ..state.folder import OVERLAY, SSH_CONFIG
 from .preview import sum_up
 
 _COMMANDS_SHOWN = 10
+_UNFINISHED_ROTATION = "A rotation is unfinished, so old secrets still hold. Run the playbook rotate again."
 
 
 def summarise(run: Run) -> str:
@@ -25,7 +26,7 @@ def summarise(run: Run) -> str:
     sections = [
         f"Cluster {run.cluster.name}" + (" (check mode: nothing was changed)" if run.check_mode else ""),
         table(rows) if machines else "",
-        "\n".join([*_pending(machines), *run.notes]),
+        "\n".join([*_pending(machines), *([_UNFINISHED_ROTATION] if run.record.rotating else []), *run.notes]),
         "\n".join([*run.commands, *_ssh_commands(run, machines)]),
         sum_up(run) if run.check_mode else "",
     ]

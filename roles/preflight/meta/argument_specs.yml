@@ -10,4 +10,4 @@ argument_specs:
         default: site
         choices:
           [site, status, render, upgrade, replace, backup, restore, destroy, discover, adopt, release, move, abandon,
-           reboot, update, stop, start]
+           reboot, update, stop, start, rotate]

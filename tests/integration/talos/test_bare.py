@@ -96,6 +96,12 @@ def test_a_restart_and_an_upgrade_keep_the_mark(lab):
     assert "v1.12.7" in lab.project.run("status").text
 
 
+@pytest.mark.slow
+def test_their_marks_are_read_under_new_authorities(lab):
+    lab.project.run("rotate", cluster_rotate="authorities", confirm="shelf")
+    assert lab.project.run("site").changed == 0 and nodes(lab) == {"nuc", "pi"}
+
+
 def test_a_machine_that_fell_back_gets_no_keys_and_can_be_removed(lab):
     wipe = ("--graceful=false", "--reboot", "--wait=false", "--system-labels-to-wipe=STATE,EPHEMERAL")
     talosconfig = ("--talosconfig", lab.project.state / "talosconfig")

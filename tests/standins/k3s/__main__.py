@@ -1,4 +1,4 @@
-"""The command line: `server`, `agent` and `etcd-snapshot save`."""
+"""The command line: `server`, `agent`, `etcd-snapshot save`, `certificate` and `secrets-encrypt`."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import socket
 import sys
 import time
 
+from tests.standins.k3s import rotation
 from tests.standins.k3s.agent import start_agent
 from tests.standins.k3s.config import Config, Fatal, log
 from tests.standins.k3s.server import Server
@@ -65,6 +66,8 @@ def main(arguments):
             serve(start_agent(config, config.text("server"), config.token()), config)
         case ["etcd-snapshot", "save", *flags]:
             Server(Config("server")).save_snapshot(dict(parse_flags(flags)))
+        case ["certificate" | "secrets-encrypt", _, *flags]:
+            rotation.command(arguments[:2], dict(parse_flags(flags)))
         case _:
             raise Fatal(f"No help topic for {arguments}")
 

@@ -1,6 +1,5 @@
 """config.yaml and its drop-ins, read as k3s reads them, and held to k3s's list of flags."""
 
-import hashlib
 import ipaddress
 import json
 import os
@@ -11,6 +10,8 @@ import sys
 from pathlib import Path
 
 import yaml
+
+from tests.standins.k3s.chains import ca_hash
 
 ETC = Path("/etc/rancher/k3s")
 # What a joining server must share with its peer: the flag, its name at /v1-k3s/config, and its default.
@@ -59,7 +60,7 @@ class Token:
         self.ca_hash, self.user, self.password = secure.groups() if secure else (None, None, text)
 
     def verify(self, ca_cert):
-        if self.ca_hash and self.ca_hash != hashlib.sha256(ca_cert.encode()).hexdigest():
+        if self.ca_hash and self.ca_hash != ca_hash(ca_cert):
             raise Fatal("token CA hash does not match the Cluster CA certificate hash")
 
 

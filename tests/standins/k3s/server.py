@@ -1,19 +1,17 @@
 """`k3s server`: found, join or resume a cluster, and reset one from a snapshot."""
 
-import base64
-import hashlib
-import json
 import secrets
 import shutil
 import time
 from pathlib import Path
 
-from tests.standins.k3s import bootstrap
+from tests.standins.k3s import bootstrap, chains, snapshots
 from tests.standins.k3s.agent import persist, start_agent, supervisor_client, write
 from tests.standins.k3s.config import ETC, Fatal, Token, log
 from tests.standins.k3s.controllers import ETCD_ROLE, Manifests, NodeRemoval
 from tests.standins.k3s.kine import Kine, copy_into
 from tests.standins.k3s.kube_vip import KubeVip
+from tests.standins.k3s.rotation import Rotations, encryption_config, encryption_key
 from tests.standins.k3s.supervisor import SECRETS, Supervisor
 from tests.standins.kubernetes.apiserver import ApiServer
 from tests.standins.kubernetes.etcd import Etcd, EtcdMember
@@ -34,6 +32,7 @@ class Server:
         self.agent_token = config.token("agent-token") or self.token
         self.member = self.kine = self.api = self.vip = None
         self.sqlite, self.reset_flag = self.folder / "db/state.db", self.folder / "db/reset-flag"
+        self.rotations = Rotations(self)
 
     def start(self):
         self._open_datastore()
@@ -62,11 +61,16 @@ class Server:
             annotations = {"etcd.k3s.cattle.io/node-name": self.member.name}
             node = f"{NODES}/{self.config.node_name}"
             persist(lambda: self.api.admin.patch(node, {"metadata": {"annotations": annotations}}))
+        persist(self.rotations.announce)
+        if self.member and self.config.text("etcd-snapshot-schedule-cron").startswith("@every"):
+            snapshots.ScheduledSnapshots(self).start()
         self.vip = KubeVip(self.api.admin, self.config).start()
         for loop in (NodeRemoval(self), Manifests(self.folder / "manifests", self.api.admin)):
             loop.start()
 
     def check(self):
+        if self.rotations.is_reencrypting:
+            self.rotations.reencrypt()
         if self.member and self.member.was_removed:
             self.tombstone.touch()
             raise Fatal("this node has been removed from the cluster, please restart k3s to rejoin the cluster")
@@ -82,6 +86,8 @@ class Server:
         if self.config.text("server"):
             raise Fatal("cannot perform cluster-reset while server URL is set - remove server from configuration")
         snapshot = Path(self.config.text("cluster-reset-restore-path"))
+        if self.config.values.get("etcd-s3", [])[-1:] == ["true"]:
+            raise Fatal(f"failed to download snapshot from S3: {snapshot}")
         if not snapshot.is_file():
             raise Fatal(f"etcd: snapshot path does not exist: {snapshot}")
         self._choose_member()
@@ -103,10 +109,12 @@ class Server:
         if not (self.folder / "db/etcd").exists():
             raise Fatal("etcd datastore disabled")
         folder = Path(folder or self.config.text("etcd-snapshot-dir") or self.folder / "db/snapshots")
-        folder.mkdir(parents=True, exist_ok=True)
         path = folder / f"{name}-{self.config.node_name}-{int(time.time())}"
-        EtcdMember("", self.config.addresses[0], self.folder / "db/etcd").snapshot(path)
+        snapshots.keep(self, path, flags)
         log(f"Snapshot {path.name} saved.")
+
+    def local_member(self):
+        return EtcdMember("", self.config.addresses[0], self.folder / "db/etcd")
 
     def _choose_member(self):
         file = self.folder / "db/name"
@@ -169,13 +177,17 @@ class Server:
         if not stored:
             files = {"tls/service.key": new_key(), "cred/passwd": passwd}
             if self.config.enabled("secrets-encryption"):
-                files[ENCRYPTION] = _new_encryption_config()
-            for name in ("server-ca", "client-ca"):
-                authority = Authority.create(f"k3s-{name}@{int(time.time())}")
-                files |= {f"tls/{name}.crt": authority.cert, f"tls/{name}.key": authority.key}
+                files[ENCRYPTION] = encryption_config(encryption_key())
+            for path in bootstrap.AUTHORITIES:
+                authority = Authority.create(f"k3s-{path.removeprefix('tls/')}@{int(time.time())}")
+                files |= {f"{path}.crt": authority.cert, f"{path}.key": authority.key}
             stored[key] = bootstrap.seal(self.token.password, files)
             self.etcd.put(key, stored[key])
-        self.bootstrap = bootstrap.unseal(self.token.password, stored[key])
+        self.bootstrap, saved = bootstrap.unseal(self.token.password, stored[key])
+        for name, text in bootstrap.on_disk(self.folder).items():
+            is_newer = (self.folder / name).stat().st_mtime > saved and self.bootstrap.get(name, text) != text
+            if is_newer and not self.config.enabled("cluster-reset"):
+                raise Fatal(f"{name} newer than datastore and could cause a cluster outage")
         # The real one gets as far as its next start.
         if self.bootstrap["cred/passwd"] != passwd:
             raise Fatal("cred/passwd newer than datastore and could cause a cluster outage")
@@ -185,7 +197,7 @@ class Server:
             Authority(self.bootstrap[f"tls/{name}.crt"], self.bootstrap[f"tls/{name}.key"])
             for name in ("server-ca", "client-ca")
         )
-        self.ca_hash = hashlib.sha256(self.server_ca.cert.encode()).hexdigest()
+        self.ca_hash = chains.ca_hash(self.server_ca.cert)
         write(self.folder / "token", f"K10{self.ca_hash}::server:{self.token.password}\n")
 
     def _encryption_flags(self):
@@ -193,20 +205,17 @@ class Server:
         if not self.config.enabled("secrets-encryption"):
             return {}
         if not (self.folder / ENCRYPTION).exists():
-            write(self.folder / ENCRYPTION, _new_encryption_config())
+            write(self.folder / ENCRYPTION, encryption_config(encryption_key()))
         return {"encryption-provider-config": self.folder / ENCRYPTION}
 
     def _write_kubeconfig(self, url):
         admin = self.client_ca.issue("system:admin", ["system:masters"])
-        write(self.folder / "tls/client-admin.crt", admin.cert)
+        file = self.folder / "tls/client-admin.crt"
+        kept = file.exists() and chains.load(file.read_text())[0]
+        is_good = kept and kept.not_valid_after_utc.timestamp() - time.time() > 120 * 86400
+        if not (is_good and chains.is_signed_by(kept, chains.load(self.client_ca.cert)[0])):
+            write(file, admin.cert)
         write(ETC / "k3s.yaml", kubeconfig(url, self.server_ca.cert, admin))
-
-
-def _new_encryption_config():
-    key = {"name": "aescbckey", "secret": base64.b64encode(secrets.token_bytes(32)).decode()}
-    resource = {"resources": ["secrets"], "providers": [{"aescbc": {"keys": [key]}}, {"identity": {}}]}
-    kind = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration"}
-    return json.dumps(kind | {"resources": [resource]})
 
 
 def _answering(urls):

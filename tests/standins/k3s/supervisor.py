@@ -15,6 +15,7 @@ from tests.standins.kubernetes.kubelet import NODES
 from tests.standins.kubernetes.pki import trusting
 
 SECRETS = "/api/v1/namespaces/kube-system/secrets"
+ROTATIONS = [f"/v1-k3s/{name}" for name in ("token", "cert/cacerts", "encrypt/status", "encrypt/config")]
 RELAYED = ("Accept", "Content-Type", "Retry-After", "User-Agent")
 
 
@@ -79,12 +80,14 @@ class Handler(BaseHTTPRequestHandler):
         if path in ("/ping", "/cacerts"):
             return 200, "pong" if path == "/ping" else k3s.server_ca.cert
         role = self.token_role(k3s)
-        if path in ("/db/info", "/v1-k3s/server-bootstrap") and role != "server":
+        if path in ("/db/info", "/v1-k3s/server-bootstrap", *ROTATIONS) and role != "server":
             return 401, "not authorized"
         if path == "/v1-k3s/config" and role != "node":
             return 403, "forbidden"
         if not role and not self.connection.getpeercert():
             return 401, "not authorized"
+        if path in ROTATIONS:
+            return k3s.rotations.answer(path, self.body)
         if path == "/db/info":
             return (200, {"members": k3s.etcd.members()}) if k3s.member else (404, "no managed etcd")
         if path == "/v1-k3s/server-bootstrap":

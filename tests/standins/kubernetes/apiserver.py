@@ -10,9 +10,22 @@ from tests.standins.kubernetes.process import Daemon
 
 class ApiServer(Daemon):
     def __init__(
-        self, folder, address, etcd_url, *, ca, service_account_key, client_ca=None, hosts=(), port=6443, flags=None
+        self,
+        folder,
+        address,
+        etcd_url,
+        *,
+        ca,
+        service_account_key,
+        client_ca=None,
+        accepted=None,
+        hosts=(),
+        port=6443,
+        flags=None,
     ):
-        """`ca` signs the server's certificate, for `address` and `hosts`. Clients' come from `client_ca` or `ca`."""
+        """`ca` signs the server's certificate, for `address` and `hosts`. Clients' come from `client_ca` or `ca`,
+        or from any of the certificates in `accepted`.
+        """
         self.url = f"https://{address}:{port}"
         self.folder = Path(folder)
         client_ca = client_ca or ca
@@ -20,7 +33,7 @@ class ApiServer(Daemon):
         self._files = {
             "tls-cert-file": serving.cert,
             "tls-private-key-file": serving.key,
-            "client-ca-file": client_ca.cert,
+            "client-ca-file": accepted or client_ca.cert,
             "service-account-key-file": service_account_key,
             "service-account-signing-key-file": service_account_key,
         }

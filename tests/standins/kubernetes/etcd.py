@@ -33,6 +33,9 @@ class Etcd:
     def put(self, key, value):
         self._client.post("/v3/kv/put", {"key": _encode(key), "value": _encode(value)})
 
+    def delete(self, key):
+        self._client.post("/v3/kv/deleterange", {"key": _encode(key)})
+
     def values(self, prefix):
         """A read that needs a quorum."""
         found = self._client.post("/v3/kv/range", {"key": _encode(prefix), "range_end": _encode(prefix + "\x7f")})

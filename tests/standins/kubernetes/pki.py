@@ -62,7 +62,8 @@ class Authority(Credential):
         )
         if hosts:
             builder = builder.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
-        return Credential(_sign(builder, self.key), key)
+        chain = self.cert if self.cert.count("BEGIN CERTIFICATE") > 1 else ""
+        return Credential(_sign(builder, self.key) + chain, key)
 
 
 def trusting(ca_cert, credential=None):

@@ -51,6 +51,9 @@ class Config:
     def authority(self, section):
         return Authority(pem(self.get(f"{section}.ca.crt")), pem(self.get(f"{section}.ca.key", "")))
 
+    def trusted(self, section):
+        return "".join(pem(ca["crt"]) for ca in (self.get(f"{section}.ca"), *self.get(f"{section}.acceptedCAs", [])))
+
     def needs_reboot_from(self, old):
         return self._fixed_at_boot() != old._fixed_at_boot()
 

@@ -77,7 +77,7 @@ class Node:
         if self.config.control_plane:
             serve_trustd(self)
         self.services = Services(self, request_credentials(self))
-        self.server.start(self.services.credentials["api"], client_ca=self.config.authority("machine").cert)
+        self.server.start(self.services.credentials["api"], client_ca=self.config.trusted("machine"))
         self.services.run()
 
     def install(self, text):

@@ -93,8 +93,8 @@ class Resources:
 
     def follow(self, config):
         for name, (kind, _, section) in COMPONENTS.items():
-            if self._sections.get(name) != config.get(f"cluster.{section}"):
-                self._sections[name] = config.get(f"cluster.{section}")
+            if self._sections.get(name) != (settings := (config.get(f"cluster.{section}"), config.trusted("cluster"))):
+                self._sections[name] = settings
                 self.versions[name] += 1
                 self.notify(kind, name, UPDATED)
 

@@ -30,12 +30,19 @@ class Server(grpc.GenericRpcHandler):
         self._handlers = handlers
         self._grpc = grpc.server(ThreadPoolExecutor(32), handlers=[self])
 
-    def start(self, credential, client_ca):
+    def use(self, credential, client_ca):
+        """For the connections to come."""
         context = credential.load_into(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
         context.set_alpn_protocols(["h2"])
         if client_ca:
             context.verify_mode = ssl.CERT_REQUIRED
             context.load_verify_locations(cadata=client_ca)
+        self._context = context
+
+    def start(self, credential, client_ca):
+        self.use(credential, client_ca)
+        context = self._context
+        context.sni_callback = lambda connection, *_: setattr(connection, "context", self._context)
         self._grpc.add_insecure_port(f"unix:{self._socket(self._node.name)}")
         self._grpc.start()
         threading.Thread(target=asyncio.run, args=(self._listen(context),), daemon=True).start()

@@ -12,8 +12,8 @@ from tests.standins.kubernetes.etcd import Etcd, EtcdMember
 from tests.standins.kubernetes.kubelet import Kubelet
 from tests.standins.kubernetes.pki import trusting
 from tests.standins.talos import network
-from tests.standins.talos.config import pem
 from tests.standins.talos.resources import COMPONENTS, CREATED, DESTROYED, SERVICE
+from tests.standins.talos.trustd import request_credentials
 
 PODS = "/api/v1/namespaces/kube-system/pods"
 MOUNT_DELAY = 1.5
@@ -38,7 +38,7 @@ class Services:
         self.etcd = EtcdMember(node.hostname.partition(".")[0], address, node.disk / "etcd")
         self._address, self._addresses = address, network.addresses()
         self._apiserver = self._kubelet = None
-        self._applied, self._serving = {}, None
+        self._applied, self._serving = {"authorities": self._authorities()}, None
         self._healthy = self._left = self._stopped = False
         self._booted = time.monotonic()
         self._etcd_lock = threading.Lock()
@@ -71,7 +71,7 @@ class Services:
 
     def run(self):
         time.sleep(MOUNT_DELAY)
-        steps = [self._run_kubelet]
+        steps = [self._follow_authorities, self._run_kubelet]
         if self.node.config.control_plane:
             steps += [self._run_etcd, self._run_apiserver, self._run_static_pods, self._elect_vip]
         for step in steps:
@@ -114,6 +114,15 @@ class Services:
         before, self._applied[subject] = self._applied.get(subject), settings
         return before != settings
 
+    def _authorities(self):
+        return [self.node.config.trusted(section) for section in ("machine", "cluster")]
+
+    def _follow_authorities(self):
+        if self._changed("authorities", self._authorities()):
+            self.credentials = request_credentials(self.node)
+            self.node.server.use(self.credentials["api"], self.node.config.trusted("machine"))
+            self.restart_kubelet()
+
     def _run_etcd(self):
         if self._left or self.etcd.was_removed:
             self._healthy = False
@@ -136,7 +145,7 @@ class Services:
         if self._gave_up:
             return []
         if not config.get("cluster.discovery.enabled"):  # Then only the API at the endpoint can name the peers.
-            tls = trusting(pem(config.get("cluster.ca.crt")), self.credentials["kubelet"])
+            tls = trusting(config.trusted("cluster"), self.credentials["kubelet"])
             Client(config.endpoint.geturl(), tls, timeout=2).get("/readyz")
         peers = [peer for peer in self.node.peers() if peer["control_plane"] and peer["name"] != self.node.name]
         return [f"http://{peer['etcd']}:2379" for peer in peers]
@@ -144,7 +153,7 @@ class Services:
     def _apiserver_settings(self):
         config = self.node.config
         hosts = [*self._addresses, config.endpoint.hostname, *config.get("cluster.apiServer.certSANs", [])]
-        return hosts, config.get("cluster.apiServer")
+        return hosts, config.get("cluster.apiServer"), config.trusted("cluster")
 
     def _run_apiserver(self):
         config, settings = self.node.config, self._apiserver_settings()
@@ -157,6 +166,7 @@ class Services:
         self._apiserver = WildcardApiServer(
             *(self.node.disk, self._address, self.etcd.url),
             ca=config.authority("cluster"),
+            accepted=config.trusted("cluster"),
             service_account_key=key,
             hosts=settings[0],
             flags=dict.fromkeys(("service-account-issuer", "api-audiences"), config.endpoint.geturl())
@@ -190,7 +200,7 @@ class Services:
 
     def _run_kubelet(self):
         config = self.node.config
-        if self._kubelet:
+        if self._kubelet and "kubelet" in self._applied:
             self._kubelet.client = self._balance(self._kubelet.client)
         if self._applied.get("kubelet") == (config.machine["kubelet"], config.get("machine.nodeLabels")):
             return
@@ -222,7 +232,7 @@ class Services:
         with suppress(ApiError):
             if current and current.get("/readyz/etcd"):
                 return current
-        context = trusting(pem(self.node.config.get("cluster.ca.crt")), self.credentials["kubelet"])
+        context = trusting(self.node.config.trusted("cluster"), self.credentials["kubelet"])
         for peer in self.node.peers():
             with suppress(ApiError):
                 client = Client(f"https://{peer['etcd']}:6443", context, timeout=5)

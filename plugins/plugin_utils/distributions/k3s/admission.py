@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 
 from ....module_utils.errors import KilnError
 from ...inventory.problems import Problems, name_some
+from ...inventory.specs import Subject
 from ...model.machine import Machine
 from ...model.run import Run
 from ...operations.versions import version_key
+from ...state.secrets import FIRST
 from . import datastore, identity, kept, layout
 from .config import fixed_settings
 from .fleet import Fleet
@@ -65,11 +67,14 @@ def _check_cluster(run: Run, found: Mapping[str, Installation], problems: Proble
     for name in (name for name, each in found.items() if each.server_ca != server_ca):
         problems.add(name, "k3s", f"is of another cluster than {cluster}, with another CA; adopt that by itself")
     for token in {found[name].passwords["server"] for name in servers}:
-        if run.cluster.settings[identity.TOKEN] not in (None, token):
+        if run.cluster.settings[identity.TOKEN] not in (None, token) and not _is_rotated(run):
             problems.add(run.cluster.name, identity.TOKEN, "the cluster has another token; remove this one")
         elif run.record.founded and token != identity.server_password(run):
             problems.add(name_some(servers), "k3s", f"has another token than the secrets in {run.state.path}")
-    if identity.section(run).get("ca") not in (None, identity.fingerprint(server_ca)):
+    # `rotate` may have changed the CA since it was noted.
+    ours = {identity.server_password(run, each) for each in run.secrets.all_generations(Subject.TOKENS)}
+    is_known = run.record.founded or any(found[name].passwords["server"] in ours for name in servers)
+    if identity.section(run).get("ca") not in (None, identity.fingerprint(server_ca)) and not is_known:
         advice = "give this one its own cluster_name or cluster_state_dir"
         problems.add(name_some(found), "k3s", f"the secrets in {run.state.path} are another cluster's; {advice}")
 
@@ -83,9 +88,14 @@ def _learn(run: Run, found: Mapping[str, Installation]) -> None:
             settings[each.node_name] = hidden
     identity.keep(run, node_passwords=passwords, settings=settings)
     servers = [each for each in found.values() if each.paths.is_server]
-    if servers:
+    if servers and not _is_rotated(run):
         identity.keep_cluster(run, servers[0].passwords, servers[0].server_ca)
+        run.put_in_force(Subject.TOKENS, FIRST)
     if not run.record.founded:
         fixed = fixed_settings(servers[0].config) | {datastore.FACT: servers[0].datastore}
         version = min((server.version for server in servers), key=version_key)
         run.remember(founded=True, facts={**identity.facts_of(run, fixed), identity.VERSION: version})
+
+
+def _is_rotated(run: Run) -> bool:
+    return run.record.founded and identity.generations(run) != (FIRST,)

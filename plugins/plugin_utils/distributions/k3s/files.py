@@ -72,13 +72,14 @@ def joining_files(
     return files
 
 
-def join_file(run: Run, spec: NodeSpec, server_url: str | None, server_ca: str | None) -> str:
+def join_file(run: Run, spec: NodeSpec, server_url: str | None, server_ca: str | None, *, pinned: bool = True) -> str:
     """With neither a server nor a CA, it tells a server to found the cluster."""
     join: dict[str, Any] = {}
     if server_url:
         join["server"] = server_url
     elif datastore.has_etcd(run) and not server_ca:
         join["cluster-init"] = True
+    server_ca = server_ca if pinned else None
     agent_token = identity.pinned(identity.agent_password(run), "node", server_ca)
     if spec.role is Role.CONTROL_PLANE:
         join["token"] = identity.pinned(identity.server_password(run), "server", server_ca)

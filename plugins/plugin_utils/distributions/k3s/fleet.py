@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from ....module_utils.errors import KilnError
-from ...kubernetes.api import Api, describe_errors
+from ...kubernetes.api import Api, Json, Refused, describe_errors
 from ...kubernetes.credentials import Authority
 from ...kubernetes.kubeconfig import api_url
 from ...model.machine import Machine
@@ -16,6 +17,7 @@ from ...model.run import Run
 from ...nodes.waiting import for_each
 from ...operations.versions import version_key
 from . import datastore, encryption, identity
+from .authorities import widest
 from .config import api_port, cluster_config
 from .probe import Seen
 from .shared import agent_settings, critical_settings, lagging_settings
@@ -81,12 +83,12 @@ class Fleet:
         found = {server.name: authority for server in self.holders if (authority := self.seen[server.name].authority)}
         if not found:
             raise KilnError(self._why_no_cluster())
-        if len({authority.server_ca for authority in found.values()}) > 1:
+        if (server_ca := widest([authority.server_ca for authority in found.values()])) is None:
             raise KilnError(
-                f"{', '.join(found)} do not share one CA, so they are not one cluster, or its CA is being rotated;"
-                " finish that, or delete the VM of the server that does not belong"
+                f"{', '.join(found)} do not share one CA, so they are not one cluster, or its CA is being replaced by"
+                " hand; finish that, or delete the VM of the server that does not belong"
             )
-        return next(iter(found.values()))
+        return next(authority for authority in found.values() if authority.server_ca == server_ca)
 
     @property
     def version(self) -> str:
@@ -105,19 +107,31 @@ class Fleet:
     def connect(self) -> Api:
         return Api(self.run, self.authority.issue(), api_port(self.run.inventory))
 
+    def with_token(self, user: str, ask: Callable[[str], Json]) -> Json:
+        """`ask` gets an Authorization. A server takes the tokens that it started with, which may be the older."""
+        password = identity.server_password if user == "server" else identity.agent_password
+        *likely, last = (_basic(user, password(self.run, each)) for each in identity.generations(self.run))
+        for login in likely:
+            with suppress(Refused):
+                return ask(login)
+        return ask(last)
+
     def etcd_members(self, api: Api, *, learners: bool = False) -> list[str]:
         """By hostname, to which k3s adds a random suffix."""
-        login = _basic("server", identity.server_password(self.run))
-        members = api.request("GET", "/db/info", headers={"Authorization": login})["members"]
+        info = self.with_token("server", lambda login: api.request("GET", "/db/info", headers={"Authorization": login}))
+        members = info["members"]
         names = [member.get("name", "") for member in members if learners or not member.get("isLearner")]
         return [name.rpartition("-")[0] for name in names]
 
     @cached_property
     def lagging(self) -> dict[str, dict[str, str]]:
         """By ready server, the cluster-wide settings that it runs with while it awaits the restart for others."""
-        login = _basic("node", identity.agent_password(self.run))
         with self.connect() as api:
-            served, _ = for_each("asking the servers", api.servers, lambda m: api.ask(m, "/v1-k3s/config", login))
+            served, _ = for_each(
+                "asking the servers",
+                api.servers,
+                lambda server: self.with_token("node", partial(api.ask, server, "/v1-k3s/config")),
+            )
         configs = {name: spec.settings["k3s_config"] for name in served if (spec := self.run.machines[name].spec)}
         fallback = cluster_config(self.run.inventory)
         return {name: lagging_settings(configs.get(name, fallback), served[name]) for name in served}

@@ -8,14 +8,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ...inventory.specs import Subject
 from ...model.run import Run
+from ...state.secrets import FIRST
 from . import datastore
+from .authorities import root_pin
 from .config import FIXED, cluster_config, fixed_settings
 
 VERSION = "k3s_version"
 TOKEN = "k3s_token"
 # A fact from a plain snapshot, until Kiln has made the cluster forget the passwords that its nodes had then.
 OLD_PASSWORDS = "old-node-passwords"
+SEALED_WITH = "sealed-with"  # A backup's fact: the generation of the token that opens its snapshot.
+ROTATED = "rotated"  # The last rotation of anything that a snapshot would bring back.
 _DEFAULTS = fixed_settings({})
 
 
@@ -38,14 +43,23 @@ def fingerprint(server_ca: str) -> str:
     return hashlib.sha256(server_ca.encode()).hexdigest()
 
 
-def server_password(run: Run) -> str:
+def generations(run: Run) -> tuple[str, ...]:
+    return run.secrets.generations(Subject.TOKENS)
+
+
+def server_password(run: Run, generation: str = "") -> str:
+    """Of the generation in force, unless another is named."""
+    if (generation := generation or generations(run)[0]) != FIRST:
+        return run.secrets.derive("k3s token", generation).hex()
     return str(run.cluster.settings[TOKEN] or section(run).get("token") or run.secrets.derive("k3s token").hex())
 
 
-def agent_password(run: Run) -> str:
+def agent_password(run: Run, generation: str = "") -> str:
     """Joins agents only, so that a worker holds nothing that makes a server."""
+    if (generation := generation or generations(run)[0]) != FIRST:
+        return run.secrets.derive("k3s agent token", generation).hex()
     kept = section(run)
-    return str(kept["agent_token"]) if kept.get("token") == server_password(run) else _derive(run, "agent")
+    return str(kept["agent_token"]) if kept.get("token") == server_password(run, FIRST) else _derive(run, "agent")
 
 
 def node_password(run: Run, hostname: str, epoch: str = "") -> str:
@@ -55,10 +69,11 @@ def node_password(run: Run, hostname: str, epoch: str = "") -> str:
 
 
 def pinned(password: str, user: str, server_ca: str | None) -> str:
-    """The token in the form that pins the cluster's CA. k3s hashes a chain otherwise, so that is left unpinned."""
-    if server_ca is None or server_ca.count("BEGIN CERTIFICATE") != 1:
+    """The token in the form that pins the cluster's CA. A chain of the user's own is left unpinned."""
+    if server_ca is None:
         return password
-    return f"K10{fingerprint(server_ca)}::{user}:{password}"
+    pin = fingerprint(server_ca) if server_ca.count("BEGIN CERTIFICATE") == 1 else root_pin(server_ca)
+    return f"K10{pin}::{user}:{password}" if pin else password
 
 
 def founding_facts(run: Run) -> dict[str, str]:
@@ -68,7 +83,7 @@ def founding_facts(run: Run) -> dict[str, str]:
 def facts_of(run: Run, settings: Mapping[str, str]) -> dict[str, str]:
     """Settings at their defaults are left out, to keep the marks short."""
     unusual = {key: value for key, value in settings.items() if value != _DEFAULTS[key]}
-    return {TOKEN: run.secrets.digest(server_password(run)), **unusual}
+    return {TOKEN: run.secrets.digest(server_password(run, FIRST)), **unusual}
 
 
 def refusals(run: Run, facts: Mapping[str, str]) -> list[tuple[str, str]]:
@@ -94,4 +109,4 @@ def refusals(run: Run, facts: Mapping[str, str]) -> list[tuple[str, str]]:
 
 
 def _derive(run: Run, purpose: str) -> str:
-    return hmac.digest(server_password(run).encode(), purpose.encode(), hashlib.sha256).hex()
+    return hmac.digest(server_password(run, FIRST).encode(), purpose.encode(), hashlib.sha256).hex()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import posixpath
 import shlex
 from collections.abc import Callable, Iterable, Mapping
@@ -103,6 +104,12 @@ class Installation:
 def read_passwords(text: str) -> dict[str, str]:
     """From k3s's `passwd`: those of the tokens, by the users `server` and `node`."""
     return {row[1]: row[0] for row in csv.reader(text.splitlines()) if len(row) > 1}
+
+
+def write_passwords(server: str, node: str) -> str:
+    rows = [(server, "server", "server", "k3s:server"), (node, "node", "node", "k3s:agent")]
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    return text.getvalue()
 
 
 def read_installation(ask: Ask) -> Installation | None:

@@ -17,6 +17,7 @@ ENVIRONMENT = "/etc/rancher/k3s/environment"
 NODE_PASSWORD = "/etc/rancher/node/password"
 DEPARTED = "/etc/rancher/k3s/kiln-departed"
 LAST_VERSION = "/etc/rancher/k3s/kiln-last-version"
+ROTATED = "/etc/rancher/k3s/kiln-rotated"  # The pass of `rotate` that last restarted k3s.
 ETCD_ADDRESS = "/etc/rancher/k3s/kiln-etcd-address"
 # On an agent: what the servers were giving out when Kiln last started it.
 FROM_SERVERS = "/etc/rancher/k3s/kiln-from-servers.yaml"
@@ -83,6 +84,10 @@ class Paths:
     def sqlite(self) -> str:
         """k3s renames it once it has copied it into etcd."""
         return f"{self.server}/db/state.db"
+
+    @property
+    def token(self) -> str:
+        return f"{self.server}/token"
 
     @property
     def passwords(self) -> str:

@@ -146,7 +146,7 @@ class Seen:
 
 def probe_script(paths: Paths) -> str:
     files = [layout.CONFIG, layout.REGISTRIES, layout.ENVIRONMENT, layout.JOIN, layout.NODE_PASSWORD]
-    files += [layout.STARTED_WITH, layout.LAST_VERSION, paths.certificate]
+    files += [layout.STARTED_WITH, layout.LAST_VERSION, layout.ROTATED, paths.certificate]
     files += [*paths.authority, layout.ETCD_ADDRESS, layout.FOUNDED] if paths.is_server else [layout.FROM_SERVERS]
     watched = [layout.DEPARTED, paths.encryption_key, _tombstone(paths), *_cluster_data(paths)]
     return (
@@ -173,7 +173,7 @@ def load_settings(text: str | None) -> dict[str, Any]:
 
 
 def _cluster_data(paths: Paths) -> tuple[str, str, str]:
-    return paths.etcd_log, paths.sqlite, f"{paths.server}/token"
+    return paths.etcd_log, paths.sqlite, paths.token
 
 
 def _tombstone(paths: Paths) -> str:

@@ -13,6 +13,7 @@ from shlex import quote
 from ....module_utils.errors import KilnError
 from ...model.machine import Machine
 from ...model.run import Run
+from ...nodes.scripts import TELL, parse_told
 from ...nodes.ssh import Ssh
 from ...nodes.waiting import NotYet, wait_for
 from . import layout
@@ -121,6 +122,13 @@ _UNDO_HALF_A_MOVE = """
 systemctl stop "$service"
 if [ -e {database} ] && [ -e {server}/db/etcd ]; then mv {server}/db/etcd {server}/db/etcd.unfinished-$(date +%s); fi
 """
+# k3s starts again whatever becomes of this run, and makes the certificates that it misses.
+_RENEW = """
+trap '' HUP PIPE
+trap 'systemctl daemon-reload; systemctl start --no-block "$service"' EXIT
+systemctl stop "$service"
+output=$({binary} certificate rotate --data-dir={data_dir} 2>&1) || {{ printf '%s\\n' "$output" >&2; exit 1; }}
+"""
 _LONG = 1800
 
 
@@ -209,7 +217,7 @@ class Shell:
 
     def set_data_aside(self) -> None:
         """Stop k3s and make the node join anew, deleting no data."""
-        forgotten = shlex.join([layout.LAST_VERSION, layout.DEPARTED, self._paths.certificate])
+        forgotten = shlex.join([layout.LAST_VERSION, layout.DEPARTED, layout.ROTATED, self._paths.certificate])
         script = _SET_ASIDE.format(server=quote(self._paths.server), forgotten=forgotten)
         self._do(script, timeout=180)
 
@@ -217,6 +225,28 @@ class Shell:
         target = f"{self._paths.data_dir}/kiln-restore.db"
         self.upload(snapshot, target)
         self._do(_RESET.format(binary=binary, snapshot=quote(target)), timeout=_LONG)
+
+    def read(self, paths: Collection[str]) -> dict[str, str]:
+        return parse_told(self._do(TELL + "".join(f"tell {quote(path)} <{quote(path)}\n" for path in paths)))
+
+    def ask_k3s(self, binary: str, *command: str) -> str:
+        """A command that goes to this node's own server."""
+        return self._do(self._k3s(binary, *command), timeout=_LONG)
+
+    def replace_authorities(self, binary: str, files: Mapping[str, str]) -> None:
+        """By their paths below `tls`. k3s checks them, and keeps them in its datastore for each server's next start."""
+        folder = f"{self._paths.server}/kiln-rotate-ca"
+        lines = [PUT, f"trap {quote(f'rm -rf {quote(folder)}')} EXIT"]
+        lines += [put_line(f"{folder}/tls/{name}", text) for name, text in files.items()]
+        self._do("\n".join([*lines, self._k3s(binary, "certificate", "rotate-ca", f"--path={folder}")]))
+
+    def renew_certificates(self, binary: str) -> None:
+        self._do(_RENEW.format(binary=binary, data_dir=quote(self._paths.data_dir)), timeout=300)
+        self.wait_until_active()
+
+    def _k3s(self, binary: str, *command: str) -> str:
+        server = f"--server=https://127.0.0.1:{api_port(self._run.inventory)}"
+        return shlex.join([binary, *command, f"--data-dir={self._paths.data_dir}", server])
 
     def _restart_script(self) -> str:
         # systemd finishes the job even if this run is killed.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ....module_utils.errors import KilnError
 from ...inventory.problems import Problems
-from ...inventory.specs import Role
+from ...inventory.specs import Role, Subject
 from ...kubernetes.api import Api, describe_errors
 from ...kubernetes.nodes import wait_for_nodes
 from ...model.machine import Machine
@@ -15,6 +15,7 @@ from ...model.run import Run
 from ...nodes.waiting import for_each
 from ...operations.steps import Network, NodeState, Steps
 from ...operations.versions import version_key
+from ...state.secrets import FIRST
 from . import config, datastore, encryption, identity, kept, membership, releases, sqlite
 from .endpoint import answering_vip, write_kubeconfig
 from .fleet import Fleet
@@ -123,6 +124,8 @@ class K3sSteps(Steps):
         if verb == "upgrade":
             self.run.remember(facts={VERSION: self.fleet.version})
         else:
+            if verb == "rotate" and (rotating := self.run.record.rotating):
+                self.run.remember(facts={identity.ROTATED: rotating.id})
             # A rebuilt server may have a new address, and restarted ones a new VIP in their certificates.
             with self.connect() as api:
                 ready = api.wait_until_ready(self.timeout)
@@ -133,13 +136,15 @@ class K3sSteps(Steps):
         sqlite.note_move(self.installer)
         has_key = str(seen.paths.encryption_key in seen.existing).lower()
         self.run.remember(facts={VERSION: self.fleet.version, encryption.KEY: has_key})
+        if (generation := identity.generations(self.run)[0]) != FIRST or identity.SEALED_WITH in self.run.record.facts:
+            self.run.remember(facts={identity.SEALED_WITH: generation})
         if datastore.has_etcd(self.run):
             Shell(self.run, server).save_snapshot(seen.binary, into)
         else:
             sqlite.save_snapshot(Shell(self.run, server), into)
 
     def backup_secrets(self) -> dict[str, str]:
-        return {identity.TOKEN: identity.server_password(self.run)}
+        return {identity.TOKEN: identity.server_password(self.run, FIRST)}
 
     def facts_in(self, snapshot: Path) -> dict[str, str]:
         return {encryption.KEY: "true"} if encryption.is_used_in(snapshot) else {}
@@ -149,16 +154,22 @@ class K3sSteps(Steps):
         from .installation import read_passwords
         from .snapshot import read_contents
 
-        contents, password = read_contents(snapshot), identity.server_password(self.run)
+        contents = read_contents(snapshot)
         if not contents.sealed:
             raise KilnError("cluster_backup: the snapshot has no keys of k3s, so it is not of k3s; choose another")
-        if (files := contents.bootstrap(password)) is None:
+        for generation in self.run.secrets.all_generations(Subject.TOKENS):
+            if files := contents.bootstrap(password := identity.server_password(self.run, generation)):
+                break
+        else:
             raise KilnError(
                 f"{identity.TOKEN}: the snapshot was taken with another token than this inventory and its secrets "
                 "have; set it to what server/token held, in k3s's data folder on any server of that cluster"
             )
-        identity.keep_cluster(self.run, read_passwords(files["PasswdFile"]) | {"server": password}, files["ServerCA"])
+        if generation == FIRST:
+            passwords = read_passwords(files["PasswdFile"]) | {"server": password}
+            identity.keep_cluster(self.run, passwords, files["ServerCA"])
         return {
+            **({} if generation == FIRST else {identity.SEALED_WITH: generation}),
             **identity.facts_of(self.run, config.fixed_settings(config.cluster_config(self.run.inventory))),
             VERSION: contents.version or releases.founding_version(self.run),
             encryption.KEY: str(bool(files.get("EncryptionConfig"))).lower(),
@@ -179,6 +190,7 @@ class K3sSteps(Steps):
     def restore(self, snapshot: Path) -> None:
         """Every node stops before the first server is reset, so that nothing of the old cluster meets the new."""
         version = self.run.record.facts[VERSION]
+        self._go_back_to_its_keys()
         self.fleet.look([machine for machine in self.run.members if machine.running])
         silent = {
             name: why for name, why in self.fleet.errors.items() if self.run.machines[name].role is Role.CONTROL_PLANE
@@ -203,6 +215,15 @@ class K3sSteps(Steps):
         else:
             Shell(self.run, first).put_sqlite(snapshot)
             self.installer.converge(first, version=version, server_url=None, server_ca=None)
+
+    def _go_back_to_its_keys(self) -> None:
+        """The tokens, the CAs and the encryption key are in the snapshot."""
+        run, facts = self.run, self.run.record.facts
+        sealed_with, marks = facts.get(identity.SEALED_WITH, FIRST), run.records.copies.values()
+        rotations = {mark.facts[identity.ROTATED] for mark in marks if identity.ROTATED in mark.facts}
+        if sealed_with != identity.generations(run)[0] or rotations - {facts.get(identity.ROTATED)}:
+            run.notes.append("The backup may be older than a rotation: its tokens, CAs and key hold again. Run rotate.")
+        run.put_in_force(Subject.TOKENS, sealed_with)
 
     def _refuse_contradictions(self, facts: Mapping[str, str], heading: str) -> None:
         if refusals := identity.refusals(self.run, facts):

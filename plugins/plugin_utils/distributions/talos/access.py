@@ -56,8 +56,10 @@ class Access(ExitStack):
 
 def context_for_adopting(run: Run) -> dict[str, Any]:
     """The cluster's secrets open its nodes once the run has them. Until then it takes the user's talosconfig."""
-    known = bundle.at_hand(run.known_secrets) or bundle.brought(run.cluster.settings)
-    return new_context(known) if known else _users_context(run)
+    if bundle.at_hand(run.known_secrets):
+        return new_context(*bundle.accepted(run.secrets))
+    brought = bundle.brought(run.cluster.settings)
+    return new_context(brought) if brought else _users_context(run)
 
 
 def _users_context(run: Run) -> dict[str, Any]:

@@ -60,7 +60,7 @@ class TalosAdoption(Adoption):
             except BadConfig as error:
                 problems.add(machine.name, error.source, error.reason)
                 continue
-            review(spec, wanted, kept, problems, has_footing=footing is not None)
+            review(spec, wanted, blueprint.bundle, problems, has_footing=footing is not None)
             _refuse_harm(machine.name, running.stored, wanted, problems)
             listed = running.active.changes_to(wanted, Kind.LIVE, run.secrets.digest)
             changes[machine.name] = [
@@ -109,23 +109,24 @@ class TalosAdoption(Adoption):
         run = self.run
         servers = [node for node in found.values() if node.role is Role.CONTROL_PLANE]
         kept, heritage = bundle.at_hand(run.known_secrets), Heritage.of(run.known_secrets)
+        current = kept and bundle.accepted(run.secrets)[0]
         if servers and not (kept and run.record.founded):
             theirs, learned = learn_cluster(run, servers)
             heritage = replace(heritage, name=learned.name, tokens=learned.tokens)
-            if bundle.brought(run.cluster.settings) not in (None, theirs):
+            if bundle.brought(run.cluster.settings) not in (None, theirs, kept):
                 problems.add(run.cluster.name, "talos_secrets", "differs from what the servers have; remove it")
-            if kept not in (None, theirs):
+            if current not in (None, theirs):
                 advice = "move that folder away, or set another cluster_state_dir"
                 problems.add(run.cluster.name, "cluster_state_dir", f"{run.state.path} has other secrets; {advice}")
-            kept = theirs
+            kept, current = kept or theirs, theirs
             run.remember(founded=True, facts=oldest_pins(servers).facts)
-        if not (kept and run.record.founded):
+        if not (kept and current and run.record.founded):
             raise KilnError(
                 "only a server has the cluster's secrets; adopt the control plane first, or with the workers"
             )
         discovery_id = run.record.facts.get(DISCOVERY_ID, kept["cluster"]["id"])
         for name, node in found.items():
-            if node.cluster != (discovery_id, kept["certs"]["k8s"]["crt"]):
+            if node.cluster != (discovery_id, current["certs"]["k8s"]["crt"]):
                 problems.add(name, "vm_name", f"is a node of another cluster than {run.cluster.name}; leave it out")
         return kept, heritage
 

@@ -10,6 +10,7 @@ import re
 import socket
 from contextlib import suppress
 from ipaddress import ip_address
+from typing import Any
 
 from ....module_utils.errors import KilnError
 from ...nodes.waiting import NotYet, wait_for
@@ -25,6 +26,7 @@ from .patches import DIRECTIVE
 from .talosconfig import new_context
 from .talosctl import Talosctl, TalosctlError
 
+_UNREAD = "unread "
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 # In TLS 1.3 a node turns a client away after the handshake, so its alert may be lost as the connection closes.
 _WANTS_CERTIFICATE = re.compile("tls:|reading server preface|write: broken pipe|connection reset")
@@ -36,8 +38,18 @@ class BareTalos(Bare):
         return BareMemory(self.run, self.machine.name)
 
     def look(self) -> Sighting:
-        run, known = self.run, bundle.at_hand(self.run.known_secrets)
-        context = context_for_adopting(run) if run.operation == "adopt" else new_context(known) if known else {}
+        """Which CA is in force is written in the mark that this is to read, so each is tried."""
+        run = self.run
+        if not bundle.at_hand(run.known_secrets):
+            return self._look_with(context_for_adopting(run) if run.operation == "adopt" else {})
+        for known in bundle.every(run.secrets):
+            sighting = self._look_with(new_context(known))
+            if not sighting.subject.startswith(_UNREAD):
+                break
+        return sighting
+
+    def _look_with(self, context: dict[str, Any]) -> Sighting:
+        run = self.run
         with Access(run, Talosctl.for_asking(run.cluster.settings), context) as access:
             node = access.at(self._address(), self.machine.jump)
             config: MachineConfig | None
@@ -52,7 +64,7 @@ class BareTalos(Bare):
                 mark = run.part(FirstMarks).get(self.machine.name) or self.memory.last_mark
                 arch, config = self._arch_in_maintenance(node), None
             except Stranger:
-                return Sighting(f"unread {node.address}", "x86_64", (node.address,), occupant="talos")
+                return Sighting(_UNREAD + node.address, "x86_64", (node.address,), occupant="talos")
             hardware = run.part(BareMachines)[self.machine.name] = Hardware.of(node, config)
         return Sighting(hardware.identity, arch, hardware.addresses, mark, "talos" if config else "")
 

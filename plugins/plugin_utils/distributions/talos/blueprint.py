@@ -104,7 +104,8 @@ class Blueprint:
         self.pins = pins_of(run)
         self.wanted = Pins.choose(run.cluster.settings, self.pins.facts)
         self.factory = Factory(run.cluster.settings["talos_factory_url"])
-        self.bundle = bundle.kept(run.secrets)
+        self.bundles = bundle.accepted(run.secrets)
+        self.bundle = self.bundles[0]
         found = run.part(Programs)
         if self.pins.talos not in found:
             found[self.pins.talos] = Talosctl.find(run.cluster.settings, self.pins.talos)
@@ -168,6 +169,7 @@ class Blueprint:
             "cluster.apiServer.extraArgs": is_server and self.heritage.token_arguments(endpoint),
             "machine.install.diskSelector": running.active.disk_selector if running else disk,
             "machine.install.image": self.installer(spec, running, booted=booted),
+            **bundle.acceptance(self.bundles[1:]),
         }
         mark = (running and running.active.mark) or self.run.part(FirstMarks).get(spec.name)
         values = None if self.run.operation == "render" else self.heritage.values

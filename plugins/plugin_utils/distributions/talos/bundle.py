@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,16 @@ import yaml
 
 from ....module_utils.errors import KilnError
 from ...inventory.documents import load_mapping
+from ...inventory.specs import Subject
 from ...kubernetes.credentials import Authority
-from ...state.secrets import Secrets
+from ...state.secrets import FIRST, Secrets
 from .talosctl import Talosctl
 
 Bundle = dict[str, Any]
 
 ADOPTED = "adopted"  # Beside the bundle in its section; see heritage.py.
+
+AUTHORITIES = {"os": "machine", "k8s": "cluster"}  # Those that Talos can rotate, and their sections of a config.
 
 _REQUIRED = (
     "cluster.id",
@@ -45,6 +48,16 @@ def at_hand(secrets: Secrets | None) -> Bundle | None:
     return kept(secrets) if secrets and secrets.sections.get("talos") else None
 
 
+def accepted(secrets: Secrets) -> list[Bundle]:
+    """The one in force, and after it any whose CAs nodes accept too."""
+    return [kept(secrets, generation) for generation in secrets.generations(Subject.AUTHORITIES)]
+
+
+def every(secrets: Secrets) -> list[Bundle]:
+    """All that the cluster has had, the newest first."""
+    return [kept(secrets, generation) for generation in secrets.all_generations(Subject.AUTHORITIES)]
+
+
 def brought(settings: Mapping[str, Any]) -> Bundle | None:
     """The user's own, from `talos_secrets`."""
     if not settings["talos_secrets"]:
@@ -57,19 +70,31 @@ def brought(settings: Mapping[str, Any]) -> Bundle | None:
     return bundle
 
 
-def kept(secrets: Secrets) -> Bundle:
+def kept(secrets: Secrets, generation: str = FIRST) -> Bundle:
     bundle = {key: value for key, value in (secrets.sections.get("talos") or {}).items() if key != ADOPTED}
     if _first_missing(bundle):
         raise KilnError(
             f"the secrets of cluster {secrets.cluster} hold no whole Talos bundle; restore secrets.yml from Ansible "
             "Vault or a backup, or, if the cluster was made with another distribution, destroy it first"
         )
-    return bundle
+    renewal = secrets.renewal(generation)
+    return bundle | {"certs": bundle["certs"] | dict(renewal.section)} if renewal else bundle
 
 
-def kubernetes_authority(bundle: Bundle) -> Authority:
-    cert, key = (base64.b64decode(bundle["certs"]["k8s"][part]).decode() for part in ("crt", "key"))
-    return Authority(cert, cert, key)
+def authority(name: str, bundle: Bundle, *also_trusted: Bundle) -> Authority:
+    """`name` is one of `AUTHORITIES`."""
+    certs = [base64.b64decode(each["certs"][name]["crt"]).decode() for each in (bundle, *also_trusted)]
+    # Talos gives a standard key a label of its own.
+    key = base64.b64decode(bundle["certs"][name]["key"]).decode().replace("ED25519 PRIVATE KEY", "PRIVATE KEY")
+    return Authority("".join(certs), certs[0], key)
+
+
+def acceptance(others: Sequence[Bundle]) -> dict[str, list[dict[str, str]]]:
+    """The settings with which a node accepts these bundles' CAs beside its own."""
+    return {
+        f"{section}.acceptedCAs": [{"crt": each["certs"][name]["crt"]} for each in others]
+        for name, section in AUTHORITIES.items()
+    }
 
 
 def _first_missing(bundle: Bundle) -> str | None:

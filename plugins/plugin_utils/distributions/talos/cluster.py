@@ -16,7 +16,7 @@ from ...nodes.waiting import NotYet, wait_for
 from ...output import say
 from .access import Access
 from .blueprint import Blueprint, as_built
-from .bundle import kubernetes_authority
+from .bundle import authority
 from .node import InMaintenance, NodeApi, Running
 from .talosconfig import new_context
 
@@ -27,7 +27,7 @@ _POLL_INTERVAL = 2.0
 
 @dataclass
 class Progress:
-    context: dict[str, Any] = field(default_factory=dict, repr=False)  # Of its talosconfig.
+    contexts: dict[object, dict[str, Any]] = field(default_factory=dict, repr=False)  # Of its talosconfig.
     inspected: dict[str, Running] = field(default_factory=dict)  # What the nodes that answered were running.
     halted: bool = False
 
@@ -37,13 +37,14 @@ class Cluster(Access):
         self.run = run
         self.blueprint = Blueprint(run)
         self.generator = self.blueprint.generator
-        self.authority = kubernetes_authority(self.blueprint.bundle)
+        self.authority = authority("k8s", *self.blueprint.bundles)
         self.timeout: int = run.cluster.settings["cluster_ready_timeout"]
         progress = run.part(Progress)
         self.inspected = progress.inspected
         # The run has a certificate of its own, so it works whatever became of the state folder's.
-        progress.context = progress.context or new_context(self.blueprint.bundle)
-        super().__init__(run, self.blueprint.talosctl, progress.context)
+        if (trusted := self.authority.server_ca) not in progress.contexts:
+            progress.contexts[trusted] = new_context(*self.blueprint.bundles)
+        super().__init__(run, self.blueprint.talosctl, progress.contexts[trusted])
 
     @property
     def awaited(self) -> list[Machine]:

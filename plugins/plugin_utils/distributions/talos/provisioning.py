@@ -37,7 +37,7 @@ def mint(inventory: Inventory) -> dict[str, Any]:
 
 def prepare(run: Run, problems: Problems) -> None:
     blueprint = Blueprint(run)
-    if bundle.brought(run.cluster.settings) not in (None, blueprint.bundle):
+    if bundle.brought(run.cluster.settings) not in (None, *bundle.every(run.secrets)):
         advice = "a cluster cannot change its secrets; put the old ones back or remove the variable"
         problems.add(run.cluster.name, "talos_secrets", f"differs from what the cluster was made with, and {advice}")
     try:

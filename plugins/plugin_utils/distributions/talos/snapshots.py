@@ -25,7 +25,7 @@ _GIVE_THEM = "give the snapshot's as talos_secrets: the file of `talosctl gen se
 def facts_for(run: Run, snapshot: Path) -> dict[str, str]:
     settings = run.cluster.settings
     kept, brought = bundle.kept(run.secrets), bundle.brought(settings)
-    if brought not in (None, kept):
+    if brought not in (None, *bundle.every(run.secrets)):
         raise KilnError(
             f"talos_secrets: differs from the secrets in {run.state.path}; remove the variable, or destroy that "
             "cluster and move its state folder away"
@@ -34,8 +34,9 @@ def facts_for(run: Run, snapshot: Path) -> dict[str, str]:
         raise KilnError(f"talos_secrets: a plain snapshot holds no secrets, and new ones cannot read it; {_GIVE_THEM}")
     with snapshot.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         # Its last lines hold its signature, whatever became of its line endings.
-        signature = max(bundle.kubernetes_authority(kept).server_ca.splitlines()[-3:-1], key=len).encode()
-        if data.find(signature) < 0 and any(data.find(name) >= 0 for name in _CA_HOLDERS):
+        certificates = (bundle.authority("k8s", each).server_ca for each in bundle.every(run.secrets))
+        signatures = (max(each.splitlines()[-3:-1], key=len).encode() for each in certificates)
+        if all(data.find(each) < 0 for each in signatures) and any(data.find(name) >= 0 for name in _CA_HOLDERS):
             raise KilnError(f"talos_secrets: the snapshot is of a cluster with other secrets; {_GIVE_THEM}")
         ran = max((found.decode() for found in _API_SERVER.findall(data)), key=numbers, default=None)
         uses_aescbc = data.find(b"k8s:enc:aescbc:") >= 0 and kept["secrets"].get("aescbcencryptionsecret")

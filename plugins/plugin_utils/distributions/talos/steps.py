@@ -28,7 +28,7 @@ from .installation import BLANK_DISKS
 from .node import EtcdMember, NodeApi, Running, etcd_name
 from .patch import nested
 from .patches import Patches
-from .readiness import PROXY, adopt_versions, state_of
+from .readiness import PROXY, adopt_versions, state_of, write_credentials
 from .snapshots import facts_for
 from .static_pods import await_control_plane
 from .talosctl import TalosctlError
@@ -154,6 +154,8 @@ class TalosSteps(Steps):
         self._await_services(machine)
 
     def conclude(self, verb: str) -> None:
+        if verb == "rotate":
+            write_credentials(self.cluster)
         if verb != "upgrade":
             return
         servers, silent = self._inspect(self.run.control_plane)

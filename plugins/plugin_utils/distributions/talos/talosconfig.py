@@ -9,19 +9,19 @@ from typing import Any
 import yaml
 
 from ....module_utils.serialise import dump_yaml
-from ...kubernetes.credentials import Authority, expiry, is_due
+from ...kubernetes.credentials import expiry, is_due
 from ...kubernetes.kubeconfig import THROUGH_THE_PROXY
 from ...state.folder import TALOSCONFIG
 from .blueprint import Blueprint
-from .bundle import Bundle
+from .bundle import Bundle, authority
 
 
 def converge_talosconfig(blueprint: Blueprint) -> bool:
     """Keep its certificate until that nears its end. The endpoints are the servers: the VIP is gone when etcd is."""
     run = blueprint.run
     name = run.cluster.name
-    context = _usable_context(run.state.read(TALOSCONFIG), name, blueprint.bundle["certs"]["os"]["crt"])
-    context = context or new_context(blueprint.bundle)
+    context = _usable_context(run.state.read(TALOSCONFIG), name, _base64(authority("os", *blueprint.bundles).server_ca))
+    context = context or new_context(*blueprint.bundles)
     servers = [server for server in run.control_plane if server.address and server.spec and not server.leaving]
     endpoints = [server.address for server in servers]
     # Without an answer from every hypervisor, some servers' addresses are not known.
@@ -39,13 +39,10 @@ def talosconfig(name: str, context: dict[str, Any]) -> str:
     return dump_yaml({"context": name, "contexts": {name: context}})
 
 
-def new_context(bundle: Bundle) -> dict[str, Any]:
+def new_context(bundle: Bundle, *also_trusted: Bundle) -> dict[str, Any]:
     """talosctl's own certificates start at this very second, which a node whose clock is behind has not reached."""
-    ca = bundle["certs"]["os"]
-    cert, key = (base64.b64decode(ca[part]).decode() for part in ("crt", "key"))
-    # Talos gives a standard key a label of its own.
-    admin = Authority(cert, cert, key.replace("ED25519 PRIVATE KEY", "PRIVATE KEY")).issue(group="os:admin")
-    return {"ca": ca["crt"], "crt": _base64(admin.cert), "key": _base64(admin.key)}
+    admin = authority("os", bundle, *also_trusted).issue(group="os:admin")
+    return {"ca": _base64(admin.server_ca), "crt": _base64(admin.cert), "key": _base64(admin.key)}
 
 
 def _base64(text: str) -> str:

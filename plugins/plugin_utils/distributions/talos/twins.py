@@ -34,7 +34,7 @@ def keep_apart(blueprint: Blueprint, problems: Problems) -> None:
         # Nodes find each other by this id, and nothing in etcd depends on it.
         run.remember(facts={DISCOVERY_ID: base64.urlsafe_b64encode(secrets.token_bytes(32)).decode()})
     endpoint = blueprint.endpoint(as_built(servers[0]))
-    authority = bundle.kubernetes_authority(blueprint.bundle).server_ca
+    authority = bundle.authority("k8s", *blueprint.bundles).server_ca
     if (restores or run.cluster.settings["talos_secrets"]) and _serves(endpoint, servers[0].jump, authority):
         problems.add(
             run.cluster.name,
