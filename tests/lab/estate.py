@@ -73,9 +73,11 @@ class Estate:
     def destroy(self, **extra):
         self.apply(self.survey("destroy", **extra), "destroy")
 
+    def has_work(self):
+        return plan_machines(self.survey(), Intent.CONVERGE, (), Problems()).has_work
+
     def is_settled(self):
-        run = self.survey()
-        return not plan_machines(run, Intent.CONVERGE, (), Problems()).has_work and not self.pending()
+        return not self.has_work() and not self.pending()
 
     def pending(self, **extra):
         """The fields that need a move, by node."""

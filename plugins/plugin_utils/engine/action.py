@@ -15,6 +15,7 @@ from ansible.plugins.action import ActionBase
 from ...module_utils.changes import Change, Kind, as_diff
 from ...module_utils.errors import KilnError
 from ..model.run import Run
+from ..operations.backup import sweep_plain_copies
 from ..operations.holding import hold_if_possible, let_go, renewing
 from ..output import plain, say
 from ..planning.identity import load_secrets
@@ -112,6 +113,7 @@ class RunAction(ActionBase):
         if locks:
             lock_for(run.state, os.getppid())
             run.locked = True
+            sweep_plain_copies(run)
         if locks or not run.results:
             run.known_secrets = load_secrets(run.cluster)
         if run.part(Queue) and not self.COLLECTS:

@@ -23,6 +23,7 @@ from ...module_utils.errors import KilnError
 from ...module_utils.serialise import dump_yaml
 from ..model.machine import Machine
 from ..model.run import Run
+from ..output import warn
 from ..state.folder import SECRETS
 from ..state.secrets import Secrets
 from . import age
@@ -73,6 +74,8 @@ def take_backup(run: Run, steps: Steps, server: Machine, label: str = "", *, to_
     except OSError as error:
         raise KilnError(f"cannot write the backup {file}: {error.strerror}") from None
     warning = "" if recipients else "\nIt holds the cluster's secrets. To encrypt it, set cluster_backup_recipients."
+    if run.state.read(SECRETS) is None and file.is_relative_to(run.state.path):
+        warn(f"cluster_backup_dir: if the new folder {run.state.path} is thrown away, this backup goes too; set one")
     run.notes += [f"Backup: {file}{warning}", *(f"Deleted the older backup {old.name}" for old in prune(run, file))]
     return file
 
@@ -96,10 +99,15 @@ def _keys(run: Run, *, to_restore: bool) -> tuple[list[str], str | None]:
     return recipients, identity
 
 
-def _sweep(run: Run, folder: Path) -> None:
-    """What a killed backup left: a plain snapshot, or half an archive."""
+def sweep_plain_copies(run: Run) -> None:
+    """Those of a killed backup. The run holds the state folder's lock."""
     for work in run.state.path.glob(f"{_WORK}*"):
         shutil.rmtree(work)
+
+
+def _sweep(run: Run, folder: Path) -> None:
+    """What a killed backup left."""
+    sweep_plain_copies(run)
     for partial in folder.glob(f".{run.secrets.id}.*.partial"):
         partial.unlink()
 

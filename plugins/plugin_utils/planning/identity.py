@@ -85,6 +85,23 @@ def start_with_newest(run: Run) -> None:
                 run.put_in_force(subject, newest)
 
 
+def vault_advice(run: Run) -> list[str]:
+    """For the end of a run that has added to the secrets, which a job's folder would not keep."""
+    vaulted, stored = run.cluster.settings["cluster_secrets"], run.state.read(SECRETS)
+    if stored is None or not run.may_change:
+        return []
+    if vaulted is None:
+        is_due = run.operation == "adopt"
+    else:
+        given = Secrets.parse(vaulted, "cluster_secrets")
+        is_due = Secrets.parse(stored, SECRETS).with_renewals(given.renewals) != given
+    return (
+        [f"The secrets have more than cluster_secrets. Store what this prints:\n  {vault_command(run)}"]
+        if is_due
+        else []
+    )
+
+
 def vault_command(run: Run) -> str:
     return f"ansible-vault encrypt_string --stdin-name cluster_secrets < {shlex.quote(str(run.state.path / SECRETS))}"
 

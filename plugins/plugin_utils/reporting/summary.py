@@ -13,6 +13,7 @@ from ..model.stages import Stage
 from ..nodes.access import has_kilns_key
 from ..output import table
 from ..planning.copies import describe_ghost
+from ..planning.identity import vault_advice
 from ..state.folder import OVERLAY, SSH_CONFIG
 from .preview import sum_up
 
@@ -26,7 +27,14 @@ def summarise(run: Run) -> str:
     sections = [
         f"Cluster {run.cluster.name}" + (" (check mode: nothing was changed)" if run.check_mode else ""),
         table(rows) if machines else "",
-        "\n".join([*_pending(machines), *([_UNFINISHED_ROTATION] if run.record.rotating else []), *run.notes]),
+        "\n".join(
+            [
+                *_pending(machines),
+                *([_UNFINISHED_ROTATION] if run.record.rotating else []),
+                *run.notes,
+                *vault_advice(run),
+            ]
+        ),
         "\n".join([*run.commands, *_ssh_commands(run, machines)]),
         sum_up(run) if run.check_mode else "",
     ]

@@ -152,7 +152,7 @@ def test_file_systems_grow_and_a_new_nic_gets_its_address_without_a_reboot(proje
     boot, (root, data) = project.ssh("uefi", "cat /proc/sys/kernel/random/boot_id"), sizes()
     project.namespace.add_bridge("late", "10.30.0.1/24")
     host = project.hosts["vms"]["hosts"]["uefi"]
-    host |= {"vm_disk": "3G", "vm_extra_disks": {"data": "2G"}}
+    host |= {"vm_disk": "5G", "vm_extra_disks": {"data": "2G"}}
     host["vm_nics"]["late"] = {"bridge": "late", "ip": "10.30.0.11/24"}
 
     assert "needs a re" not in project.run("site", "--limit", "uefi").text
