@@ -13,6 +13,7 @@ from ...model.run import Run
 from ...operations.versions import version_key
 from ...state.secrets import FIRST
 from . import datastore, identity, kept, layout
+from .authorities import root_pin
 from .config import fixed_settings
 from .fleet import Fleet
 from .installation import Installation
@@ -73,7 +74,7 @@ def _check_cluster(run: Run, found: Mapping[str, Installation], problems: Proble
             problems.add(name_some(servers), "k3s", f"has another token than the secrets in {run.state.path}")
     # `rotate` may have changed the CA since it was noted.
     ours = {identity.server_password(run, each) for each in run.secrets.all_generations(Subject.TOKENS)}
-    is_known = run.record.founded or any(found[name].passwords["server"] in ours for name in servers)
+    is_known = root_pin(server_ca) and all(found[name].passwords["server"] in ours for name in servers)
     if identity.section(run).get("ca") not in (None, identity.fingerprint(server_ca)) and not is_known:
         advice = "give this one its own cluster_name or cluster_state_dir"
         problems.add(name_some(found), "k3s", f"the secrets in {run.state.path} are another cluster's; {advice}")

@@ -69,22 +69,21 @@ class Chain:
 
 
 def root_pin(certificates: str) -> str:
-    """For a chain that Kiln made, once it has only one root."""
-    chain = x509.load_pem_x509_certificates(certificates.encode())
-    return (
-        chain[1].fingerprint(hashes.SHA256()).hex()
-        if len(chain) == _OWN and _name(chain[0]).startswith(_PREFIX)
-        else ""
-    )
+    """For a chain that Kiln made, once it has only one root. Empty for any other."""
+    if len(_blocks(certificates)) != _OWN:
+        return ""
+    first, root, _ = x509.load_pem_x509_certificates(certificates.encode())
+    return root.fingerprint(hashes.SHA256()).hex() if _name(first).startswith(_PREFIX) else ""
 
 
 def widest(bundles: list[str]) -> str | None:
     """The one that holds all the others' certificates, as one does while the CAs are being rotated."""
     longest = max(bundles, key=len)
-    if len(set(bundles)) == 1:
-        return longest
-    has = set(x509.load_pem_x509_certificates(longest.encode()))
-    return longest if all(has.issuperset(x509.load_pem_x509_certificates(each.encode())) for each in bundles) else None
+    return longest if all(_blocks(each) <= _blocks(longest) for each in bundles) else None
+
+
+def _blocks(bundle: str) -> set[str]:
+    return set(filter(None, "".join(bundle.split()).split("-----ENDCERTIFICATE-----")))
 
 
 def _certify(name: str, key: Key, issuer: x509.Certificate | None, signer: Key) -> x509.Certificate:
