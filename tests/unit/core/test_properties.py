@@ -143,7 +143,9 @@ def changes(draw, distribution):
         for name in NAMES
         if not name.startswith(foreign) and name not in ("talos_binary", "talos_version", "cluster_distribution")
     ]
-    for name in draw(st.lists(st.sampled_from(names), min_size=1, max_size=4, unique=True)):
+    # Those without samples get only junk, and must not crowd out the others.
+    any_name = st.sampled_from([name for name in names if name in SAMPLES]) | st.sampled_from(names)
+    for name in draw(st.lists(any_name, min_size=1, max_size=4, unique=True)):
         good = st.sampled_from(SAMPLES[name]) if name in SAMPLES else JUNK
         value = draw(st.one_of(good, good, good, good.flatmap(spoilt), JUNK))
         drawn.setdefault(draw(st.sampled_from(["all", *HOSTS])), {})[name] = value

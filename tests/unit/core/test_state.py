@@ -86,7 +86,7 @@ def test_vaulted_secrets_stand_in_for_the_file(state):
         (Secrets.mint("other").dumps(), {}, "cannot be renamed"),
         (Secrets.mint("lab").dumps()[:-30], {}, "not a whole Kiln secrets file"),
         ("", {}, "not a whole Kiln secrets file"),
-        ("format: 2", {}, "upgrade Kiln"),
+        ("format: 3", {}, "upgrade Kiln"),
     ],
     ids=["two clusters", "renamed", "cut short", "empty", "newer"],
 )
