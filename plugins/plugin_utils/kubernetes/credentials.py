@@ -51,6 +51,7 @@ class Authority:
             .not_valid_before(now - _CLOCK_SKEW)
             .not_valid_after(now + lifetime)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
+            .add_extension(key_identifier(_load(self.client_ca)), critical=False)
             .sign(signer, None if isinstance(signer, ed25519.Ed25519PrivateKey) else hashes.SHA256())
         )
         pem = serialization.Encoding.PEM
@@ -66,6 +67,13 @@ class Authority:
         except (ValueError, InvalidSignature):
             return self.issue()
         return self.issue() if is_due(expiry(current.cert)) else current
+
+
+def key_identifier(issuer: x509.Certificate) -> x509.AuthorityKeyIdentifier:
+    """Tells an issuer from a namesake, such as the CA that succeeds it."""
+    own = (each.value for each in issuer.extensions if isinstance(each.value, x509.SubjectKeyIdentifier))
+    identifier = next(own, x509.SubjectKeyIdentifier.from_public_key(issuer.public_key()))
+    return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(identifier)
 
 
 def expiry(cert: str) -> datetime | None:

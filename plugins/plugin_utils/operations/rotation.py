@@ -147,13 +147,14 @@ def _subjects(run: Run) -> tuple[Subject, ...]:
     for subject in (subject for subject in Subject if subject in asked or "all" in asked):
         rotator = _rotator(run, subject)
         why = rotator.why_not(subject) if rotator else "the cluster has no Kubernetes"
-        # With `all`, these are renewed for the nodes to come, too.
-        if not why or (subject not in asked and subject in SshRotator.stored):
+        if not why:
             subjects.append(subject)
         elif subject in asked:
             problems.add(run.cluster.name, _VARIABLE, f"{subject} cannot be rotated: {why}; leave it out")
-        elif rotator:
+        elif rotator and subject not in SshRotator.stored:
             run.notes.append(f"Not rotated: {subject}, as {why}.")
+    if not (subjects or problems.errors):
+        problems.add(run.cluster.name, _VARIABLE, "no node has a secret of Kiln's, so there is nothing to rotate")
     problems.raise_any()
     return tuple(subjects)
 
@@ -203,9 +204,10 @@ def _store(run: Run, rotating: Rotating) -> Rotating:
             ["A first run would stop until its new secrets are in cluster_secrets."] if stored and vaulted else []
         )
         return rotating
-    renewal = _unused(run, stored) or Renewal.mint(
-        stored, {k: v for s in stored for k, v in rotators[s].mint().items()}
-    )
+    # What no node has yet needs no pass, but the nodes to come must not get the old one.
+    unborn = sorted(SshRotator.stored - set(stored)) if "all" in run.cluster.settings[_VARIABLE] else []
+    section = {key: value for subject in stored for key, value in rotators[subject].mint().items()}
+    renewal = _unused(run, [*stored, *unborn]) or Renewal.mint([*stored, *unborn], section)
     run.known_secrets = run.secrets.with_renewals([renewal])
     run.state.write(SECRETS, run.secrets.dumps())
     if vaulted and not Secrets.parse(vaulted, "cluster_secrets").renewal(renewal.id):
@@ -216,6 +218,8 @@ def _store(run: Run, rotating: Rotating) -> Rotating:
     if not vaulted:
         run.notes.append(f"Every other copy of {run.state.path / SECRETS} is out of date now; replace it.")
     run.remember(facts={RENEWAL: renewal.id})
+    for subject in unborn:
+        run.put_in_force(subject, renewal.id)
     return replace(rotating, id=renewal.id)
 
 

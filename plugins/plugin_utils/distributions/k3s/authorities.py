@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import NameOID
 
 from ....module_utils.errors import KilnError
+from ...kubernetes.credentials import key_identifier
 
 NAMES = ("server-ca", "client-ca", "request-header-ca", "etcd/server-ca", "etcd/peer-ca")
 
@@ -100,9 +101,7 @@ def _certify(name: str, key: Key, issuer: x509.Certificate | None, signer: Key) 
     )
     # k3s takes a certificate that names no issuer's key for a root.
     if issuer:
-        own = (each.value for each in issuer.extensions if isinstance(each.value, x509.SubjectKeyIdentifier))
-        identifier = next(own, x509.SubjectKeyIdentifier.from_public_key(signer.public_key()))
-        builder = builder.add_extension(x509.AuthorityKeyIdentifier(identifier.digest, None, None), critical=False)
+        builder = builder.add_extension(key_identifier(issuer), critical=False)
     return builder.sign(signer, hashes.SHA256())
 
 
