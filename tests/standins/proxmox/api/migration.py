@@ -63,7 +63,8 @@ def _scan(vm, target, mapping, with_disks):
     if devices := _local_resources(vm):
         raise ApiError(f"can't migrate VM which uses local devices: {', '.join(devices)}")
     local = {}
-    for slot, drive in sorted(vm.drives().items(), key=lambda item: item[1]["file"]):
+    # A disk that only a pending change has goes along too.
+    for slot, drive in sorted((drives.of(vm.pending) | vm.drives()).items(), key=lambda item: item[1]["file"]):
         if drive["file"] == "none" or (storage := vm.node.storage_of(drive["file"])).shared:
             continue
         target.storage(mapping.get(storage.name, storage.name))
@@ -82,14 +83,17 @@ def _scan(vm, target, mapping, with_disks):
 
 def _copy(vm, slot, disk, storage, disk_format=None):
     """The copy gets the lowest free number, and the data stays the same."""
-    drive = vm.drives()[slot]
+    section = vm.config if slot in vm.config else vm.pending
+    drive = drives.of(section)[slot]
     name = f"vm-{vm.vmid}-cloudinit" if properties.is_cloudinit(drive) else None
     copy = storage.allocate(
         vm.vmid, disk.size, disk_format or (disk.format if storage.path else None), disk.origin, name
     )
     copy.identity = disk.identity
     del vm.node.storage_of(disk.volid).disks[disk.volid]
-    vm.config[slot] = properties.print_drive({**drive, "file": copy.volid})
+    section[slot] = properties.print_drive({**drive, "file": copy.volid})
+    if slot in vm.pending and section is vm.config:
+        vm.pending[slot] = vm.pending[slot].replace(disk.volid, copy.volid)
 
 
 @route("POST", VM + "/move_disk")
