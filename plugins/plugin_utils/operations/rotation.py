@@ -200,9 +200,8 @@ def _store(run: Run, rotating: Rotating) -> Rotating:
     stored = [subject for subject, rotator in rotators.items() if subject in rotator.stored]
     vaulted = run.cluster.settings["cluster_secrets"]
     if not stored or run.check_mode:
-        run.notes += (
-            ["A first run would stop until its new secrets are in cluster_secrets."] if stored and vaulted else []
-        )
+        if stored and vaulted:
+            run.notes.append("A first run would stop until its new secrets are in cluster_secrets.")
         return rotating
     # What no node has yet needs no pass, but the nodes to come must not get the old one.
     unborn = sorted(SshRotator.stored - set(stored)) if "all" in run.cluster.settings[_VARIABLE] else []

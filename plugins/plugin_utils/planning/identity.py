@@ -86,19 +86,18 @@ def start_with_newest(run: Run) -> None:
 
 
 def vault_advice(run: Run) -> list[str]:
-    """For the end of a run that has added to the secrets, which a job's folder would not keep."""
-    vaulted, stored = run.cluster.settings["cluster_secrets"], run.state.read(SECRETS)
-    if stored is None or not run.may_change:
+    """For the end of a run that may have added to the secrets, which a job's folder would not keep."""
+    vaulted, content = run.cluster.settings["cluster_secrets"], run.state.read(SECRETS)
+    if content is None or not run.may_change:
         return []
-    if vaulted is None:
-        is_due = run.operation == "adopt"
-    else:
-        given = Secrets.parse(vaulted, "cluster_secrets")
-        is_due = Secrets.parse(stored, SECRETS).with_renewals(given.renewals) != given
+    is_due = run.operation == "adopt"
+    if vaulted:
+        stored, given = Secrets.parse(content, SECRETS), Secrets.parse(vaulted, "cluster_secrets")
+        is_due = is_due and stored.sections != given.sections
+        is_due |= bool(stored.sections.keys() - given.sections.keys() and run.operation == "site")
+        is_due |= not all(given.renewal(each.id) for each in stored.renewals)
     return (
-        [f"The secrets have more than cluster_secrets. Store what this prints:\n  {vault_command(run)}"]
-        if is_due
-        else []
+        [f"The secrets have grown. Put what this prints into the inventory:\n  {vault_command(run)}"] if is_due else []
     )
 
 

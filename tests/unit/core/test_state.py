@@ -2,13 +2,15 @@
 
 import os
 import subprocess
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
-from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.identity import load_secrets
+from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.identity import load_secrets, vault_advice
 from ansible_collections.kiln.cluster.plugins.plugin_utils.state.folder import StateFolder
 from ansible_collections.kiln.cluster.plugins.plugin_utils.state.lock import lock_for
-from ansible_collections.kiln.cluster.plugins.plugin_utils.state.secrets import Secrets
+from ansible_collections.kiln.cluster.plugins.plugin_utils.state.secrets import Renewal, Secrets
 
 from .support import resolved
 
@@ -94,3 +96,24 @@ def test_secrets_that_do_not_fit_stop_the_run(state, stored, variables, message)
     state.write("secrets.yml", stored)
     with pytest.raises(KilnError, match=message):
         load_secrets(cluster(state, **variables))
+
+
+def test_generations_from_the_file_and_from_vault_add_up(state):
+    first, mine, theirs = Secrets.mint("lab"), Renewal.mint(["tokens"], {}), Renewal.mint(["ssh_key"], {})
+    state.write("secrets.yml", first.with_renewals([mine]).dumps())
+    loaded = load_secrets(cluster(state, cluster_secrets=first.with_renewals([theirs]).dumps()))
+    assert loaded.renewals == (mine, theirs)
+
+
+def test_a_run_says_what_to_store_only_if_vault_lacks_something(state):
+    def advises(operation, stored, vaulted):
+        state.write("secrets.yml", stored.dumps())
+        spec = cluster(state, cluster_secrets=vaulted and vaulted.dumps())
+        return bool(vault_advice(SimpleNamespace(cluster=spec, state=state, operation=operation, may_change=True)))
+
+    first = Secrets.mint("lab")
+    adopted, renewed = replace(first, sections={"k3s": {"token": "t"}}), first.with_renewals([Renewal.mint([], {})])
+    assert advises("adopt", adopted, None) and advises("adopt", adopted, first) and advises("site", renewed, first)
+    assert not any(
+        advises("site", *pair) for pair in [(first, None), (first, adopted), (first, renewed), (first, first)]
+    )
