@@ -215,9 +215,11 @@ class TalosSteps(Steps):
         on_all("empty etcd members", self._empty_etcd)
         bootstrap(self.cluster, servers[0], snapshot)
         self.run.remember(founded=True)
+        had_cluster = not all(server.fresh for server in servers)
         for worker in self.run.members:
-            # A kubelet registers only when it starts, and the snapshot may be older than its Node.
-            if worker.role is Role.WORKER and not worker.fresh:
+            # A kubelet registers only when it starts, and the snapshot may be older than its Node. That goes for a
+            # new worker too, which had the time to join the old cluster.
+            if worker.role is Role.WORKER and (had_cluster or not worker.fresh):
                 with suppress(KilnError):  # The role waits for each worker, and reports those that are down.
                     self.cluster.node(worker).restart_kubelet()
 
