@@ -20,7 +20,6 @@ class Sequence:
         self.estate, self.dice = estate, random.Random(seed)
         self.known = {}  # Each node's variables, also while it is out of the inventory.
         self.disks = {}  # What tells each data disk from a new one, by node and name.
-        self.cut_short = 0
 
     def play(self):
         estate, empty, foreign = self.estate, self.contents(), self.foreign()
@@ -88,7 +87,7 @@ class Sequence:
                 self.perform(operation)
             except (KilnError, Killed) as error:
                 assert has_struck(), error
-        self.cut_short += has_struck()
+        print("  struck" if has_struck() else "  it had fewer writes")
 
     def perform(self, operation):
         estate, dice = self.estate, self.dice

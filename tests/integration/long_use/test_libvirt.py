@@ -79,8 +79,9 @@ class OnLibvirt(Sequence):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_any_sequence_converges_and_loses_nothing(tmp_path, idle_image, seed):
+    (definition := tmp_path / "theirs.xml").write_text(THEIRS)
     with LibvirtPair(tmp_path, idle_image, {}) as pair:
         for host in pair.daemons.values():
             host.run("sh", "-c", f"echo precious >{IMAGES}/theirs.raw")
-            host.virsh("define", "/dev/stdin", input=THEIRS)
+            host.virsh("define", definition)
         OnLibvirt(pair, seed).play()
