@@ -44,7 +44,8 @@ def hold_if_possible(run: Run) -> None:
     servers = [(server.name, server.address, server.reached) for server in run.control_plane if server.running]
     if held.ended or not (run.may_change and run.record.founded and servers) or run.operation == "backup":
         return
-    if time.time() - held.tried_at < _RENEW_EVERY and (held.client or held.tried_with == servers):
+    is_as_before = held.client or (held.tried_with == servers and not held.inherits)
+    if is_as_before and time.time() - held.tried_at < _RENEW_EVERY:
         return
     _if_ready(run, lambda api: hold(run, api))
     held.tried_at, held.tried_with = time.time(), servers

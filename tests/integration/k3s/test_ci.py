@@ -5,11 +5,16 @@ import shutil
 
 import pytest
 import yaml
-from sandbox.commands import run
+from sandbox.commands import run, wait_for
 
 from tests.lab.project import PROGRAMS, REPOSITORY
 
 from .cluster import on_libvirt
+
+WAIT_FOR_GO = {
+    "ansible.builtin.shell": "cd {{ folder }} && touch waiting && until [ -e go ]; do sleep 0.2; done",
+    "delegate_to": "localhost",
+}
 
 
 @pytest.mark.slow
@@ -51,6 +56,15 @@ def test_a_cluster_is_previewed_changed_watched_backed_up_and_restored_by_jobs(t
         status = json.loads((tmp_path / "status.json").read_text())
         assert (status["format"], status["drift"]) == (1, []) and status["backup"]["age_seconds"] < 300
         assert [str(file) for file in (tmp_path / "nas").iterdir()] == [status["backup"]["file"]]
+
+        cluster.vars["node_hooks"] = {"before_kubernetes": str(cluster.write("wait.yml", [WAIT_FOR_GO]))}
+        first = cluster.start("site", cluster_state_dir=tmp_path / "elsewhere", folder=tmp_path)
+        wait_for((tmp_path / "waiting").exists, "the first job to be under way", seconds=120)
+        assert "is changing this cluster" in job("apply", fails=True)
+        (tmp_path / "go").touch()
+        assert first.wait().rc == 0
+        del cluster.vars["node_hooks"]
+        job("apply")
 
         assert "is encrypted" in cluster.run("restore", "--check", fails=True).text
         cluster.run("restore", confirm="lab", cluster_backup_identity=tmp_path / "key")

@@ -167,6 +167,7 @@ def test_backup_destroy_restore_needs_only_the_backup(cluster):
         assert "secrets-encryption: true" in unencrypted.text and vms(cluster) == set()
         cluster.run("restore", confirm="lab", cluster_backup=kept)
     assert cluster.get("secret", "vault")["data"] == {"key": "dmFsdWU="}
+    assert "kiln" not in cluster.kubectl("get", "leases", "--namespace=kube-system")
     assert "too-late" not in cluster.kubectl("get", "configmaps")
     assert cluster.ready_nodes() == {"server-1", "agent-1"}
     assert cluster.run("site").changed == 0

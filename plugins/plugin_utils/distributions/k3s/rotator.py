@@ -142,17 +142,16 @@ class K3sRotator(Rotator):
         if stuck := [each for each in self.servers if not self.fleet.seen[each.name].active]:
             if token in shell.read([paths.token])[paths.token]:
                 self._switch_tokens(old)
-            on_all(
-                "k3s",
-                stuck,
-                lambda m: Shell(run, m).configure({}, [self.fleet.seen[m.name].paths.passwords], start=True),
-            )
+            on_all("starting k3s", stuck, self._start_from_datastore)
         passwd = write_passwords(identity.server_password(run, old), identity.agent_password(run, self.rotation))
         with self.fleet.connect() as api:
             wait_for(f"the API of {server.name}", lambda: api.check_ready(server), timeout=self.timeout)
             shell.configure({paths.passwords: passwd}, (), start=False)
             self.fleet.with_token("server", partial(api.ask, server, "/v1-k3s/token", put={"newToken": token}))
         self._switch_tokens(old)
+
+    def _start_from_datastore(self, server: Machine) -> None:
+        Shell(self.run, server).configure({}, [self.fleet.seen[server.name].paths.passwords], start=True)
 
     def _switch_tokens(self, old: str) -> None:
         self.run.put_in_force(Subject.TOKENS, self.rotation, old)
