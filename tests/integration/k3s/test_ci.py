@@ -69,3 +69,11 @@ def test_a_cluster_is_previewed_changed_watched_backed_up_and_restored_by_jobs(t
         assert "is encrypted" in cluster.run("restore", "--check", fails=True).text
         cluster.run("restore", confirm="lab", cluster_backup_identity=tmp_path / "key")
         assert cluster.get("configmap", "kept")
+
+        operations = ["render", "report", "upgrade", "move", "reboot", "stop", "start", "replace", "release", "adopt"]
+        for playbook in (*operations, "site", "destroy"):
+            limit = ["--limit", "server-1"] if playbook == "replace" else []
+            given = {"confirm": "lab", "cluster_backup_identity": tmp_path / "key"}
+            cluster.run(playbook, *limit, cluster_state_dir=tmp_path / f"job-{playbook}", **given)
+            assert playbook != "site" or cluster.get("configmap", "kept")
+        assert cluster.namespace.virsh("list", "--all", "--name") == ""
