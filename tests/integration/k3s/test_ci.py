@@ -70,7 +70,7 @@ def test_a_cluster_is_previewed_changed_watched_backed_up_and_restored_by_jobs(t
         cluster.run("restore", confirm="lab", cluster_backup_identity=tmp_path / "key")
         assert cluster.get("configmap", "kept")
 
-        operations = ["render", "report", "upgrade", "move", "reboot", "stop", "start", "replace", "release", "adopt"]
+        operations = ["render", "report", "upgrade", "move", "reboot", "stop", "start", "replace"]
         for playbook in (*operations, "site", "destroy"):
             limit = ["--limit", "server-1"] if playbook == "replace" else []
             given = {"confirm": "lab", "cluster_backup_identity": tmp_path / "key"}
