@@ -10,6 +10,7 @@ from ..inventory.specs import Subject
 # The core's facts. They are not about etcd's contents, so a backup neither has nor resets them.
 EPOCH = "epoch"  # How often hypervisors were abandoned.
 ABANDONED = "abandoned "  # Followed by a hypervisor's name: the epoch that began then.
+SEED = "seed"  # A digest by which the secrets' own is known.
 GENERATIONS = "generations "  # Followed by a subject: those that nodes accept, the one in force first.
 RENEWAL = "renewal"  # The newest of the secrets' that a rotation has begun with.
 ROTATING = "rotating"  # How far an unfinished rotation has come.
@@ -55,7 +56,7 @@ class Record:
 
     @property
     def distribution_facts(self) -> dict[str, str]:
-        theirs = (key for key in self.facts if key not in (EPOCH, RENEWAL, ROTATING))
+        theirs = (key for key in self.facts if key not in (EPOCH, SEED, RENEWAL, ROTATING))
         return {key: self.facts[key] for key in theirs if not key.startswith((ABANDONED, GENERATIONS))}
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ...module_utils.errors import KilnError
 from ..inventory.problems import name_some
 from ..inventory.specs import ClusterSpec, Subject
-from ..model.record import RENEWAL
+from ..model.record import RENEWAL, SEED
 from ..model.run import Run
 from ..providers.registry import distributions
 from ..state.folder import SECRETS, StateFolder
@@ -53,17 +53,26 @@ def refuse_wrong_seed(run: Run) -> None:
     secrets = run.known_secrets
     if secrets is None:
         return
-    marks = (vm.provenance for survey in run.surveys.values() for vm in survey.vms if vm.owner == secrets.id)
+    marks = [vm.provenance for survey in run.surveys.values() for vm in survey.vms if vm.owner == secrets.id]
     verdicts = {
         mark.host: was_built_with(secrets, mark.built, node)
         for mark in marks
         if (node := run.inventory.nodes.get(mark.host))
     }
+    if noted := {mark.host: mark.record.facts[SEED] for mark in marks if SEED in mark.record.facts}:
+        verdicts = {host: digest == secrets.digest(SEED) for host, digest in noted.items()}
     if False in verdicts.values() and True not in verdicts.values():
         raise KilnError(
             f"{_source(run)}: its seed is not the one that {name_some(verdicts)} were built with; "
             f"restore the cluster's {SECRETS} from a colleague or a backup"
         )
+
+
+def note_seed(run: Run) -> None:
+    """In the first marks of a cluster that has no derived MAC to know its seed by."""
+    derives = any(not nic.mac for node in run.inventory.nodes.values() if not node.bare for nic in node.nics)
+    if not (run.records.copies or run.unobserved) and (run.operation == "adopt" or not derives):
+        run.remember(facts={SEED: run.secrets.digest(SEED)})
 
 
 def refuse_stale_secrets(run: Run) -> None:

@@ -20,6 +20,7 @@ from .bare import Chores, plan_bare
 from .guards import check_distribution, check_orders, check_refusals, check_roster, check_rotation
 from .identity import (
     mint_secrets,
+    note_seed,
     owner_of,
     refuse_if_secrets_are_lost,
     refuse_stale_secrets,
@@ -74,6 +75,8 @@ def plan_machines(run: Run, intent: Intent, names: Collection[str], problems: Pr
     _recognise(run)
     if intent is Intent.CONVERGE:
         run.known_secrets = mint_secrets(run)
+    if intent in (Intent.CONVERGE, Intent.ADOPT):
+        note_seed(run)
     take_roster(run, problems)
     check_roster(run, problems)
     if intent is Intent.CONVERGE:
