@@ -1,6 +1,7 @@
 """How k3s reads a bundle of CA certificates."""
 
 import hashlib
+import re
 from contextlib import suppress
 
 from cryptography import x509
@@ -9,7 +10,11 @@ from cryptography.hazmat.primitives import hashes
 
 
 def load(text):
-    return x509.load_pem_x509_certificates(text.encode())
+    """One by one, as the emulated guest's cryptography is too old to read a bundle."""
+    return [
+        x509.load_pem_x509_certificate(each.encode())
+        for each in re.findall("(?s)-----BEGIN.*?END CERTIFICATE-----", text)
+    ]
 
 
 def ca_hash(text):

@@ -178,7 +178,8 @@ def test_any_inventory_is_refused_with_a_host_and_a_variable_or_planned(attempt,
             assert {*re.findall(r"\w+", error)} & {*NAMES, "control_plane"}, error
 
     holds()
-    assert sum(planned) > examples / 5
+    # About a fifth are, and each new variable draws another sample.
+    assert sum(planned) > examples / 10
 
 
 def test_every_variable_has_samples_or_acts_only_later():
