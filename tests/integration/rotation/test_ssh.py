@@ -1,6 +1,7 @@
 """Kiln's SSH key and the host keys, against the real sshd. The tests share their VMs, and run in order."""
 
 import shutil
+import time
 
 import pytest
 
@@ -81,7 +82,7 @@ def test_killed_at_any_task_kiln_gets_in_and_the_next_run_finishes(cluster):
     while True:
         run = cluster.start("rotate", "-v", **BOTH)
         while run.process.poll() is None and run.output.partition("rotate : Store")[2].count("TASK [") < tasks:
-            pass
+            time.sleep(0.02)
         if "Rotated: " in run.kill().text:
             break
         assert "does not answer over SSH" not in cluster.run("status").text
