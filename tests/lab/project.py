@@ -74,7 +74,8 @@ class Run:
 
     def kill(self):
         """End the run as a power cut would: Ansible's workers and modules too, which have sessions of their own."""
-        for pid in _freeze_tree(self.process.pid) if self.process.poll() is None else ():
+        # All are found before any is killed, since the children of a dead process are no longer listed.
+        for pid in list(_freeze_tree(self.process.pid)) if self.process.poll() is None else ():
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         return Result(self.process.wait(), self.output)
@@ -86,7 +87,7 @@ def _freeze_tree(pid):
         yield pid
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
             for child in children.read_text().split():
-                yield from list(_freeze_tree(int(child)))
+                yield from _freeze_tree(int(child))
 
 
 class Project:

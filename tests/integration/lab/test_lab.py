@@ -12,7 +12,7 @@ from sandbox.namespace import HOME, Namespace
 
 from tests.lab.files import FileServer
 from tests.lab.guests import Guests
-from tests.lab.project import REPOSITORY, Project
+from tests.lab.project import REPOSITORY, Project, Run
 from tests.lab.watcher import Watcher
 
 DOMAIN = """
@@ -127,3 +127,14 @@ def test_guests_follow_their_domains(bridged, idle_image):
         expect("destroy", "halt")
         bridged.run("cp", "--remove-destination", idle_image, disk)
         expect("start", "wipe", "new", boot)
+
+
+def test_a_killed_run_takes_its_workers_along(tmp_path):
+    log = tmp_path / "log"
+    log.touch()
+    for _ in range(20):
+        parent = ["sh", "-c", "setsid sleep 5 && echo survived & echo started; wait"]
+        with subprocess.Popen(parent, stdout=subprocess.PIPE, text=True) as process:
+            assert process.stdout.readline() == "started\n"
+            Run(process, log).kill()
+            assert process.stdout.read() == ""
