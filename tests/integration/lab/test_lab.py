@@ -132,7 +132,7 @@ def test_guests_follow_their_domains(bridged, idle_image):
 def test_a_killed_run_takes_its_workers_along(tmp_path):
     log = tmp_path / "log"
     log.touch()
-    for _ in range(20):
+    for _ in range(200):  # to lose a worker is a race
         parent = ["sh", "-c", "setsid sleep 5 && echo survived & echo started; wait"]
         with subprocess.Popen(parent, stdout=subprocess.PIPE, text=True) as process:
             assert process.stdout.readline() == "started\n"
