@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-Architecture = Literal["x86_64", "aarch64"]
+from ..architectures import GO_NAMES
 
-_DEBIAN_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+Architecture = Literal["x86_64", "aarch64"]
 
 
 @dataclass(frozen=True)
@@ -29,21 +29,19 @@ class Entry:
 def _debian(version: int, codename: str) -> Entry:
     # "generic", because the kernel in "genericcloud" lacks drivers for SATA and most passed-through devices.
     stem = f"https://cloud.debian.org/images/cloud/{codename}/latest/debian-{version}-generic"
-    urls = {arch: f"{stem}-{name}.qcow2" for arch, name in _DEBIAN_ARCHITECTURES.items()}
+    urls = {arch: f"{stem}-{name}.qcow2" for arch, name in GO_NAMES.items()}
     return Entry(f"Debian {version}", "cloud-init", urls, "{folder}/SHA512SUMS")
 
 
 def _ubuntu(version: str, codename: str) -> Entry:
     stem = f"https://cloud-images.ubuntu.com/releases/{codename}/release/ubuntu-{version}-server-cloudimg"
-    urls = {arch: f"{stem}-{name}.img" for arch, name in _DEBIAN_ARCHITECTURES.items()}
+    urls = {arch: f"{stem}-{name}.img" for arch, name in GO_NAMES.items()}
     return Entry(f"Ubuntu {version} LTS", "cloud-init", urls, "{folder}/SHA256SUMS")
 
 
 def _rocky(version: int) -> Entry:
     folder = f"https://dl.rockylinux.org/pub/rocky/{version}/images"
-    urls = {
-        arch: f"{folder}/{arch}/Rocky-{version}-GenericCloud-Base.latest.{arch}.qcow2" for arch in _DEBIAN_ARCHITECTURES
-    }
+    urls = {arch: f"{folder}/{arch}/Rocky-{version}-GenericCloud-Base.latest.{arch}.qcow2" for arch in GO_NAMES}
     return Entry(f"Rocky Linux {version}", "cloud-init", urls, "{folder}/CHECKSUM")
 
 

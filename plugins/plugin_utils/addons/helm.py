@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import json
 import os
-import platform
 import re
 import subprocess
 import tarfile
@@ -23,12 +22,11 @@ from ..inventory.addon_variables import OCI
 from ..kubernetes.api import Api
 from ..kubernetes.kubeconfig import Kubeconfig
 from ..state.cache import release_folder
-from ..state.programs import installed, run_program
+from ..state.programs import installed, run_program, this_platform
 from .wanted import Chart
 
 VERSION = "v4.2.0"
 _OLDEST = (3, 13)  # The first that labels releases.
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _TIMEOUT = 300
 # Helm's own deadline is for each hook, and a chart may have several.
 _HOOKS = 4
@@ -162,7 +160,7 @@ class Session:
 
 
 def _download(release_url: str) -> str:
-    system = f"{platform.system().lower()}-{_ARCHITECTURES.get(platform.machine(), platform.machine())}"
+    system = this_platform()
     source = release_url.rstrip("/")
     program = release_folder("helm", source, VERSION) / f"helm-{system}"
     if program.exists():

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from ipaddress import ip_interface
 from typing import Any
 
+from ...module_utils.architectures import ARCHITECTURES
 from ...module_utils.errors import KilnError
 from ...module_utils.images.checksums import check_syntax
 from ...module_utils.images.source import is_url, is_volume_id
@@ -92,8 +93,7 @@ def _taint(value: Any, origin: Origin) -> str:
 
 
 def _arch(value: Any, origin: Origin) -> str:
-    word = choice("x86_64", "aarch64", "amd64", "arm64")(value, origin)
-    return {"amd64": "x86_64", "arm64": "aarch64"}.get(word, word)
+    return ARCHITECTURES[choice(*ARCHITECTURES)(value, origin)]
 
 
 def _api_name(value: Any, origin: Origin) -> str:

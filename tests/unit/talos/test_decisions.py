@@ -9,9 +9,6 @@ from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos i
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.blueprint import Blueprint, founder_of
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.checks import check_inventory
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.distribution import DISTRIBUTION
-from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.factory import (
-    ARCHITECTURES,
-)
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.founding import needs_founding
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.node import NodeApi
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.talosconfig import converge_talosconfig
@@ -117,7 +114,9 @@ def test_the_talosconfig_is_kept_until_it_nears_its_end(make_run, monkeypatch):
 
 def test_talosctl_is_downloaded_once_at_the_clusters_version_and_verified(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    name = f"talosctl-{platform.system().lower()}-{ARCHITECTURES[platform.machine()]}"
+    name = "talosctl-linux-amd64"
+    monkeypatch.setattr(platform, "system", lambda: "Linux")
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
     program = b"#!/bin/sh\necho downloaded\n"
     with FileServer(tmp_path / "releases") as server:
         given = settings(talos_release_url=server.url(""))

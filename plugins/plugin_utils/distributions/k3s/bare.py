@@ -6,6 +6,7 @@ import hashlib
 import re
 from pathlib import Path
 
+from ....module_utils.architectures import ARCHITECTURES
 from ....module_utils.errors import KilnError
 from ...nodes.scripts import TELL, assignments, parse_told
 from ...nodes.ssh import Ssh
@@ -13,7 +14,6 @@ from ...providers.bare import Bare, Sighting
 from .layout import Paths
 
 _MARK = "/var/lib/kiln/mark.json"
-_ARCHITECTURES = {"x86_64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 # Cards that were copied from one image share a machine id, and cheap boards share a UUID.
 _LOOK = f"""
 cat /etc/machine-id /sys/class/dmi/id/product_uuid /proc/device-tree/serial-number 2>/dev/null | tell identity
@@ -40,13 +40,13 @@ class K3sBare(Bare):
     def look(self) -> Sighting:
         output = Ssh(self.run).run(self.machine, TELL + self._inputs() + _LOOK).stdout
         told = {name: text.strip() for name, text in parse_told(output).items()}
-        if told["arch"] not in _ARCHITECTURES or not told["init"]:
+        if told["arch"] not in ARCHITECTURES or not told["init"]:
             raise KilnError(f"it is {told['arch']} with {told['init'] or 'no systemd'}; Kiln needs 64 bits and systemd")
         paths = told["kubernetes"].split()
         occupant = "another Kubernetes" if any("rke2" in path or ".conf" in path for path in paths) else "k3s"
         return Sighting(
             subject=hashlib.sha256(told["identity"].encode()).hexdigest()[:16],
-            arch=_ARCHITECTURES[told["arch"]],
+            arch=ARCHITECTURES[told["arch"]],
             addresses=own_addresses(told["addresses"], told["route"], self.machine.address or ""),
             mark=told["mark"],
             occupant=occupant if paths else "",

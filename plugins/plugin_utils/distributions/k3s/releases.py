@@ -14,6 +14,7 @@ from urllib.parse import quote, unquote
 
 from ansible.module_utils.urls import open_url
 
+from ....module_utils.architectures import GO_NAMES
 from ....module_utils.errors import KilnError
 from ....module_utils.images.fetch import download
 from ....module_utils.images.source import printable
@@ -24,7 +25,6 @@ from ...state.cache import release_folder
 from .identity import VERSION
 from .probe import parse_version
 
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _OFFLINE = "Without internet, give a k3s binary as k3s_binary, or a mirror as k3s_release_url"
 
 
@@ -49,11 +49,11 @@ def founding_version(run: Run) -> str:
 
 
 def release_binary(run: Run, version: str, arch: str) -> Path:
-    return _release_file(run, version, arch, "k3s" if arch == "x86_64" else f"k3s-{_ARCHITECTURES[arch]}")
+    return _release_file(run, version, arch, "k3s" if arch == "x86_64" else f"k3s-{GO_NAMES[arch]}")
 
 
 def release_images(run: Run, version: str, arch: str) -> Path:
-    return _release_file(run, version, arch, f"k3s-airgap-images-{_ARCHITECTURES[arch]}.tar.zst")
+    return _release_file(run, version, arch, f"k3s-airgap-images-{GO_NAMES[arch]}.tar.zst")
 
 
 def fetch_release(run: Run, spec: NodeSpec, version: str, arch: str) -> None:
@@ -77,7 +77,7 @@ def _release_file(run: Run, version: str, arch: str, name: str) -> Path:
         release = f"{source}/{quote(version)}"
         say(f"  downloading {name} {version}")
         try:
-            download(f"{release}/{name}", file, f"sha256:{release}/sha256sum-{_ARCHITECTURES[arch]}.txt")
+            download(f"{release}/{name}", file, f"sha256:{release}/sha256sum-{GO_NAMES[arch]}.txt")
         except KilnError as error:
             raise KilnError(f"{error} {_OFFLINE}.") from None
     return file

@@ -12,6 +12,7 @@ from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
 
+from ....module_utils.architectures import ARCHITECTURES
 from ....module_utils.errors import KilnError
 from ...nodes.waiting import NotYet, wait_for
 from ...providers.bare import Bare, Sighting
@@ -27,7 +28,6 @@ from .talosconfig import new_context
 from .talosctl import Talosctl, TalosctlError
 
 _UNREAD = "unread "
-_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 # In TLS 1.3 a node turns a client away after the handshake, so its alert may be lost as the connection closes.
 _WANTS_CERTIFICATE = re.compile("tls:|reading server preface|write: broken pipe|connection reset")
 
@@ -56,7 +56,7 @@ class BareTalos(Bare):
             try:
                 if not context:
                     _expect_maintenance(node)
-                arch = _ARCHITECTURES[node.version()["version"]["arch"]]
+                arch = ARCHITECTURES[node.version()["version"]["arch"]]
                 config = node.inspect().active
                 mark = config.mark
             except InMaintenance:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import urljoin
 
+from ....module_utils.architectures import GO_NAMES
 from ....module_utils.errors import KilnError
 from ....module_utils.images.source import NETWORK_ERRORS, Transport, printable, request
 from ...inventory.problems import suggest
@@ -17,7 +18,6 @@ from .schematic import PLAIN, SCHEMATIC, Schematic
 DISK_IMAGE, INSTALLER_ISO = "talos", "talos-iso"
 NOCLOUD, METAL = "nocloud", "metal"
 GUEST_AGENT = "siderolabs/qemu-guest-agent"
-ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
 BUILD_POLL = 15.0
 
 _BUILD_TIMEOUT = 21 * 60  # The factory gives up on a build after 20 minutes.
@@ -31,7 +31,7 @@ class Factory:
     url: str
 
     def image(self, name: str, schematic: Schematic, version: str, arch: str, *, secure_boot: bool) -> ImageSpec:
-        stem = self._at(f"image/{schematic.id}/{version}/nocloud-{ARCHITECTURES[arch]}{_flavour(secure_boot)}")
+        stem = self._at(f"image/{schematic.id}/{version}/nocloud-{GO_NAMES[arch]}{_flavour(secure_boot)}")
         return ImageSpec(iso=f"{stem}.iso") if name == INSTALLER_ISO else ImageSpec(url=f"{stem}.qcow2")
 
     def installer(self, schematic_id: str, version: str, *, secure_boot: bool, platform: str = NOCLOUD) -> str:

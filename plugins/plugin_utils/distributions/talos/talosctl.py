@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import platform
 import re
 import subprocess
 import threading
@@ -18,8 +17,7 @@ import yaml
 from ....module_utils.errors import KilnError
 from ....module_utils.images.fetch import download
 from ...state.cache import release_folder
-from ...state.programs import installed, run_program
-from .factory import ARCHITECTURES
+from ...state.programs import installed, run_program, this_platform
 from .versions import DEFAULT_TALOS, TALOS, VERSION, minor
 
 # A fleet is awaited all at once, but each call is a large process.
@@ -123,7 +121,7 @@ def _paths(value: object) -> list[str]:
 
 
 def _download(release_url: str, version: str) -> str:
-    name = f"talosctl-{platform.system().lower()}-{ARCHITECTURES.get(platform.machine(), platform.machine())}"
+    name = f"talosctl-{this_platform()}"
     source = release_url.rstrip("/")
     program = release_folder("talosctl", source, version) / name
     if not program.exists():
