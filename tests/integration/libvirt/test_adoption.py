@@ -38,7 +38,8 @@ def test_adopting_writes_the_mark_and_then_nothing_is_left_to_do(takeover):
     assert takeover.others("*") == {}
     planned = takeover.plan()
     assert (planned.batches, planned.changes, planned.notes) == ({}, {}, "")
-    takeover.record = type(takeover.record)(facts={"rewritten": "yes"})
+    planned.run.remember(facts={"rewritten": "yes"})
+    takeover.record = planned.run.record
     assert takeover.apply("record").batches
     assert unmarked(hypervisor) == before
 
