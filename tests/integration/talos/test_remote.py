@@ -41,7 +41,7 @@ def test_nodes_behind_a_remote_nat_are_installed_and_reached_as_the_summary_says
             lab.set(name, **bastion)
         through = lab.run("site", "-vvvv")
         assert through.changed == 1, "only the state folder's inventory changes"
-        assert re.search(rf"EXEC ssh -N .* -D\d+ ssh://{USER}@", through.output)
+        assert re.search(rf"EXEC ssh -N .* -D\d+ '?ssh://{USER}@\[?192.168.10.2\]?:22", through.output)
 
         lab.run("replace", "--limit", "worker-1")
         assert lab.site.events("shutdown", "install")[2:] == [("worker-1", "shutdown"), ("worker-1", "install")]
