@@ -33,7 +33,7 @@ def lab(tmp_path_factory):
         for name, address in ADDRESSES.items():
             site.disks[name] = DISKS
             site.machines[name] = {"lease": f"{address}/24", "platform": "metal", "arch": "amd64"}
-            site.machines[name] |= {"arch": "arm64"} if name == "pi" else {}
+            site.machines[name] |= {"arch": "arm64", "apid_delay": 8} if name == "pi" else {}
             guests.start(Machine(name, name, {}, (Nic(f"52:54:00:00:00:{address[-2:]}", "lan"),), lan, installer=True))
         hosts = {
             "control_plane": {

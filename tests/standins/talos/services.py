@@ -119,6 +119,8 @@ class Services:
 
     def _follow_authorities(self):
         if self._changed("authorities", self._authorities()):
+            # apid follows a new config in its own time, and a worker's must ask trustd first.
+            time.sleep(self.node.hardware.get("apid_delay", 0))
             self.credentials = request_credentials(self.node)
             self.node.server.use(self.credentials["api"], self.node.config.trusted("machine"))
             self.restart_kubelet()

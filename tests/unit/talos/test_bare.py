@@ -1,20 +1,25 @@
 """Which disk of a machine that is no VM is erased, and which such machine gets the cluster's keys."""
 
+import base64
 import json
 from dataclasses import replace
 
 import pytest
+import yaml
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.bare import BARE
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.bundle import generate
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.cluster import Cluster
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.configure import bring_up
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.distribution import DISTRIBUTION
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.machine_config import MachineConfig
 from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.node import NodeApi
-from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.talosctl import TalosctlError
+from ansible_collections.kiln.cluster.plugins.plugin_utils.distributions.talos.talosctl import Talosctl, TalosctlError
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 from ansible_collections.kiln.cluster.plugins.plugin_utils.model.record import Records
+from ansible_collections.kiln.cluster.plugins.plugin_utils.state.secrets import Renewal
 
+from tests.standins.kubernetes.process import program
 from tests.unit.talos.specs import inventory, node
 
 DISKS = [
@@ -174,3 +179,20 @@ def test_the_disk_is_required_of_a_bare_machine_and_means_nothing_to_a_vm():
     for wrong, complaint in (("sda", "a disk's path"), ({}, "empty selector"), ({"size": "big"}, "is not a size")):
         with pytest.raises(KilnError, match=complaint):
             node(talos_install_disk=wrong)
+
+
+def test_the_mark_is_read_from_a_machine_that_changes_its_ca_meanwhile(box, bundle, make_run, monkeypatch):
+    run = make_run(bare(talos_install_disk="/dev/sda"))
+    machine = join(run)
+    new = generate(Talosctl(program("talosctl"), ""), "v1.12")["certs"]
+    run.known_secrets = run.secrets.with_renewals([Renewal.mint(["authorities"], {"os": new["os"]})])
+    shown = iter([bundle["certs"]["os"]["crt"]])
+
+    def call(api, *arguments, **_):
+        (context,) = yaml.safe_load(api.talosconfig.read_text())["contexts"].values()
+        if base64.b64decode(next(shown, new["os"]["crt"])) not in base64.b64decode(context["ca"]):
+            raise TalosctlError("tls: failed to verify certificate: x509: certificate signed by unknown authority")
+        return box.secure(*arguments)
+
+    monkeypatch.setattr(NodeApi, "_call", call)
+    assert machine.look().mark == "first"

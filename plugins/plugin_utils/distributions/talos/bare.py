@@ -42,8 +42,10 @@ class BareTalos(Bare):
         run = self.run
         if not bundle.at_hand(run.known_secrets):
             return self._look_with(context_for_adopting(run) if run.operation == "adopt" else {})
-        for known in bundle.every(run.secrets):
-            sighting = self._look_with(new_context(known))
+        every = bundle.every(run.secrets)
+        for index, known in enumerate(every):
+            # It may have moved on to a newer one since that was tried.
+            sighting = self._look_with(new_context(known, *every[:index]))
             if not sighting.subject.startswith(_UNREAD):
                 break
         return sighting

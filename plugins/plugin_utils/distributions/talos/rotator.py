@@ -11,6 +11,7 @@ from ...inventory.specs import Role, Subject
 from ...model.machine import Machine
 from ...operations.passes import Pass, Rotator, Trust, on_all
 from . import bundle
+from .access import Access
 from .blueprint import Blueprint
 from .cluster import Cluster
 from .configure import pending_restart
@@ -18,6 +19,7 @@ from .machine_config import MachineConfig
 from .patch import nested
 from .patches import DIRECTIVE
 from .static_pods import await_control_plane
+from .talosconfig import new_context
 
 _NO_PROCEDURE = {
     Subject.TOKENS: "Talos has no procedure for changing its tokens",
@@ -77,9 +79,16 @@ class TalosRotator(Rotator):
             if pending_restart(running):
                 staged = generator.file(self._renewed(cluster, running.stored).text)
                 cluster.wait("its staged config", lambda: node.stage(staged))
-            cluster.wait("the Talos API", node.version)
+            self._await_api(cluster, machine)
             if machine.role is Role.CONTROL_PLANE:
                 await_control_plane(cluster, machine)
+
+    def _await_api(self, cluster: Cluster, machine: Machine) -> None:
+        """It follows the config later: until it shows the CA in force, and takes the clients of all accepted ones."""
+        in_force = new_context(cluster.blueprint.bundles[0])["ca"]
+        for accepted in cluster.blueprint.bundles:
+            with Access(self.run, cluster.talosctl, new_context(accepted) | {"ca": in_force}) as access:
+                cluster.wait("its API to take the CAs", access.node(machine).version)
 
     def _renewed(self, cluster: Cluster, config: MachineConfig) -> MachineConfig:
         """A patch adds to a list, so the old values go first."""
