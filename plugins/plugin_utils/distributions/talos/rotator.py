@@ -85,7 +85,7 @@ class TalosRotator(Rotator):
 
     def _await_api(self, cluster: Cluster, machine: Machine) -> None:
         """It follows the config later: until it shows the CA in force, and takes the clients of all accepted ones."""
-        in_force = new_context(cluster.blueprint.bundles[0])["ca"]
+        in_force = cluster.blueprint.bundles[0]["certs"]["os"]["crt"]
         for accepted in cluster.blueprint.bundles:
             with Access(self.run, cluster.talosctl, new_context(accepted) | {"ca": in_force}) as access:
                 cluster.wait("its API to take the CAs", access.node(machine).version)
