@@ -88,7 +88,8 @@ def test_no_secret_gets_from_the_logs_of_a_failed_run_into_the_report(tmp_path):
             ("Its plan", r"server-1: VM: absent -> "),
             ("The cluster now", r"server-1 +local +running"),
             ("The console of server-1", r"\(hidden\)\s+Kernel panic"),
-            ("The log of server-1", r"\(hidden\).*this build is broken"),  # systemd's own lines may come between.
+            # systemd's own lines may come between.
+            ("The log of server-1", r"\(hidden\)\s+((k3s\.service: |Failed to start )[^\n]*\s+)*this build is broken"),
         ):
             assert re.search(expected, section(text, heading), re.DOTALL), heading
 
