@@ -10,7 +10,8 @@ from ..plugin_utils.engine.opening import check_consent
 from ..plugin_utils.engine.queue import queue, read_surveys, settle
 from ..plugin_utils.inventory.problems import Problems
 from ..plugin_utils.model.run import Run
-from ..plugin_utils.operations.holding import hold_if_possible, let_go, refuse_if_held
+from ..plugin_utils.operations.claims import claim, refuse_if_claimed
+from ..plugin_utils.operations.holding import give_up_lease, hold_if_possible, refuse_if_held
 from ..plugin_utils.operations.power import guard_stops, stops_every_server
 from ..plugin_utils.operations.schedule import Schedule
 from ..plugin_utils.output import say, warn
@@ -35,6 +36,7 @@ class ActionModule(RunAction):
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:
         intent, problems = options["intent"], Problems()
         read_surveys(self.store, run, owner_of(run))
+        refuse_if_claimed(run)
         if intent == "inspect":
             refuse_if_secrets_are_lost(run)
             if run.known_secrets:
@@ -62,7 +64,9 @@ class ActionModule(RunAction):
             hold_if_possible(run)
             guard_stops(run, plan.orders)
             if stops_every_server(run, plan.orders):
-                let_go(run, for_good=True)
+                give_up_lease(run, for_good=True)
+        if plan.has_work:
+            claim(run)
         run.planned += [f"{name}: {change}" for name, changes in plan.changes.items() for change in changes]
         for warning in problems.warnings:
             warn(warning)

@@ -10,6 +10,7 @@ from ..plugin_utils.model.run import Run
 from ..plugin_utils.nodes.access import hand_over, has_ssh, write_access_files
 from ..plugin_utils.nodes.hooks import can_run_hooks, files_for, refuse_hooks_outside
 from ..plugin_utils.nodes.reach import reach
+from ..plugin_utils.operations.claims import claim
 
 
 class ActionModule(RunAction):
@@ -33,7 +34,8 @@ class ActionModule(RunAction):
         is_early = not has_ports or any(machine.fresh for machine in scope)
         changed = write_access_files(run, for_user=is_early and not run.only_looks)
         logins = list(filter(has_ssh, awaited))
-        changes = reach(run, logins, wait=wait and not run.check_mode, apply=wait and run.may_change)
+        waits, applies = wait and not run.check_mode, wait and run.may_change
+        changes = reach(run, logins, wait=waits, apply=applies, before_change=lambda: claim(run))
         changed |= has_ports and write_access_files(run, for_user=not run.only_looks)
         hooks = files_for("before_kubernetes", filter(can_run_hooks, awaited if wait else ()))
         run.keep(Arrivals(hand_over(run, scope), hooks))

@@ -15,6 +15,9 @@ ADOPTED = "adopted"  # In the details.
 # The owner of whatever a module makes outside the roles, which pass the cluster's random id.
 STANDALONE = "standalone"
 
+# How the name of a run's claim on a cluster starts. The digit is its format.
+CLAIM_PREFIX = "kiln1-claim_"
+
 
 @dataclass(frozen=True)
 class Mark:

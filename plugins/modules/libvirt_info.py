@@ -102,6 +102,10 @@ domains:
   description: Every VM's name, UUID, MACs and files; its owner; and its definition, if it is marked or in O(others).
   returned: when libvirt answered
   type: list
+claims:
+  description: The names of the claims with which runs of Kiln keep each other off a cluster.
+  returned: when libvirt answered
+  type: list
 others:
   description: For each VM that O(others) matches, its C(addresses) by MAC, its disks' C(sizes), and its C(seeds).
   returned: when libvirt answered

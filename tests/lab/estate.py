@@ -5,6 +5,7 @@ from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnErr
 from ansible_collections.kiln.cluster.plugins.plugin_utils.inventory.problems import Problems
 from ansible_collections.kiln.cluster.plugins.plugin_utils.model.run import Run
 from ansible_collections.kiln.cluster.plugins.plugin_utils.nodes.access import write_access_files
+from ansible_collections.kiln.cluster.plugins.plugin_utils.operations import claims, rotation
 from ansible_collections.kiln.cluster.plugins.plugin_utils.operations.planning import plan as plan_turns
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.identity import load_secrets, owner_of
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.orders import Moves
@@ -71,7 +72,9 @@ class Estate:
         return run
 
     def destroy(self, **extra):
-        self.apply(self.survey("destroy", **extra), "destroy")
+        claims.refuse_if_claimed(run := self.survey("destroy", **extra))
+        self.apply(run, "destroy")
+        claims.withdraw(run)
 
     def has_work(self):
         return plan_machines(self.survey(), Intent.CONVERGE, (), Problems()).has_work
@@ -79,10 +82,10 @@ class Estate:
     def is_settled(self):
         return not self.has_work() and not self.pending()
 
-    def pending(self, **extra):
-        """The fields that need a move, by node."""
+    def pending(self, kind=Kind.MOVE, **extra):
+        """The fields that need that kind of change, by node."""
         inspect_machines(run := self.survey("status", **extra))
-        fields = {name: [change.field for change in m.pending(Kind.MOVE)] for name, m in run.machines.items()}
+        fields = {name: [change.field for change in m.pending(kind)] for name, m in run.machines.items()}
         return {name: listed for name, listed in fields.items() if listed}
 
     def turns(self, operation, **extra):
@@ -97,6 +100,20 @@ class Estate:
         for turn in turns:
             self.apply(self.survey(run=run), turn.intent, *turn.names)
         return "\n".join(map(str, turns))
+
+    def rotate(self):
+        """The secrets' and the marks' part of it. The nodes are taken to have done theirs."""
+        inspect_machines(run := self.survey("rotate", cluster_rotate="all"))
+        for machine in run.machines.values():
+            machine.reached = machine.running
+        rotation.begin(run)
+        for _ in (progress := run.part(rotation.Progress)).ahead:
+            rotation.enter(run)
+            self.apply(self.survey(run=run), Intent.RECORD)
+            progress.acted = True
+        rotation.end(run)
+        self.apply(self.survey(run=run), Intent.RECORD)
+        claims.withdraw(run)
 
     def replace(self, name, **extra):
         for intent in (Intent.STAGE, Intent.REBUILD):

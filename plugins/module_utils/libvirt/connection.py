@@ -30,15 +30,20 @@ def is_remote(uri: str) -> bool:
     return bool(urlsplit(uri).hostname)
 
 
+def without_prompts(uri: str) -> str:
+    """One for a password would hang the run."""
+    parts = urlsplit(uri)
+    if parts.scheme.endswith("+ssh") and "no_tty=" not in parts.query:
+        return f"{uri}{'&' if parts.query else '?'}no_tty=1"
+    return uri
+
+
 def connect(uri: str) -> Any:
     if libvirt is None:
         raise KilnError(missing_required_lib("libvirt-python"))
     libvirt.registerErrorHandler(lambda context, error: None, None)  # Errors are raised; do not print them too.
-    parts = urlsplit(uri)
-    if parts.scheme.endswith("+ssh") and "no_tty=" not in parts.query:
-        uri += f"{'&' if parts.query else '?'}no_tty=1"  # A password prompt would hang the run.
     try:
-        return libvirt.open(uri)
+        return libvirt.open(without_prompts(uri))
     except libvirt.libvirtError as error:
         raise KilnError(f"cannot connect to libvirt at {uri.partition('?')[0]}: {error}") from None
 

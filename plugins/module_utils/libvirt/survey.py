@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from ..errors import KilnError
+from ..marks import CLAIM_PREFIX
 from .connection import connect, is_remote, libvirt
 from .domains import read_domain
 from .firewall import cut_off
@@ -45,9 +46,18 @@ def _may_have_vms(uri: str) -> bool:
     return hidden or os.path.isdir("/etc/libvirt/qemu") or os.path.isdir("/run/libvirt")
 
 
+def _claims(connection: Any) -> list[str]:
+    try:
+        names = [handle.usageID() or "" for handle in connection.listAllSecrets()]
+    except libvirt.libvirtError:  # Its daemon for secrets may be off.
+        return []
+    return [name for name in names if name.startswith(CLAIM_PREFIX)]
+
+
 def _read(
     connection: Any, uri: str, pools_to_refresh: Collection[str], folders: Collection[str], others: Collection[str]
 ) -> dict[str, Any]:
+    claims = _claims(connection)  # First: a run that ends during the survey must show in it.
     domains, definitions, asked = [], {}, []
     for handle in connection.listAllDomains():
         try:
@@ -95,5 +105,6 @@ def _read(
         "networks": [asdict(network) for network in networks],
         "cut_off": cut_off(uri, networks),
         "domains": domains,
+        "claims": claims,
         "others": {domain.name: inspect(handle, domain, read_neighbours(uri)) for handle, domain in asked},
     }

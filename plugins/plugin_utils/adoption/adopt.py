@@ -15,6 +15,7 @@ from ..model.run import Run
 from ..nodes.access import has_ssh, write_access_files
 from ..nodes.ssh import Ssh
 from ..nodes.waiting import for_each
+from ..operations.claims import claim
 from ..operations.steps import steps_for
 from ..output import say, warn
 from ..planning.orders import is_newcomer
@@ -51,6 +52,7 @@ def adopt(run: Run) -> list[Machine]:
     say(_describe(run, newcomers, {m.name: [*of_vms[m.name], *of_cluster.get(m.name, ())] for m in newcomers}))
     if run.check_mode or not newcomers:
         return newcomers
+    claim(run)
     run.state.write(SECRETS, run.secrets.dumps())
     _add_keys(run, [machine for machine in newcomers if machine.name in guests], guests)
     if adoption and members:

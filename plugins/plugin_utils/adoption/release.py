@@ -8,6 +8,7 @@ from ..kubernetes.api import describe_errors
 from ..model.run import Run
 from ..nodes.access import has_kilns_key, has_ssh
 from ..nodes.waiting import for_each
+from ..operations.claims import claim
 from ..providers.adoption import adoption_for
 from .guests import remove_key
 
@@ -20,6 +21,8 @@ def let_go(run: Run) -> None:
         run.notes.append(f"No machine bears the mark of the cluster {run.cluster.name}.")
     if run.check_mode:
         return
+    if marked:
+        claim(run)
     answering = [m for m in marked if m.running and m.spec and (m.reached or not has_ssh(m))]
     if run.record.founded and (adoption := adoption_for(run)):
         adoption.release([machine for machine in answering if machine in run.members])

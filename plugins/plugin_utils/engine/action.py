@@ -61,7 +61,7 @@ class RunAction(ActionBase):
     OPTIONS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     NEEDS: ClassVar[tuple[str, ...]] = ("machines", "reach")  # The roles that must have run.
     COLLECTS = False  # It takes in the hypervisors' results.
-    ENDS = False  # It may be the playbook's last, so it gives up the Lease.
+    ENDS = False  # It may be the playbook's last, so it gives up the Lease and its claim.
     _requires_connection = False
 
     def perform(self, run: Run, options: dict[str, Any]) -> Outcome:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 
 from ...module_utils.errors import KilnError
-from ..inventory.specs import HypervisorSpec
 from ..model.run import Run
 from ..nodes.guests import learn
 from ..planning.bare import Chores, read_bare
@@ -17,9 +14,6 @@ from ..providers.backend import Arguments, Batches, Route
 from ..providers.registry import backends
 from ..providers.table import Phase, Step
 from .store import RunStore
-
-# Distributions install their libraries for this one, whatever newer Python discovery would prefer.
-_SYSTEM_PYTHON = "/usr/bin/python3"
 
 
 @dataclass
@@ -68,7 +62,7 @@ def queue(store: RunStore, run: Run, batches: Mapping[str, Batches], plan: Clust
         hypervisor = run.inventory.hypervisors[name]
         backend = backends()[hypervisor.kind]
         routes = {step: backend.route(hypervisor, step) for step in backend.steps if step in steps}
-        Work(name, hypervisor.kind, routes, {step: _python(hypervisor, routes[step]) for step in routes}).save(store)
+        Work(name, hypervisor.kind, routes, {step: routes[step].python(hypervisor) for step in routes}).save(store)
         for step, arguments in steps.items():
             store.write(f"batch {name} {step}", arguments)
     run.keep(Queue(tuple(batches), plan.effects, plan.chores) if plan else Queue(tuple(batches)))
@@ -113,11 +107,3 @@ def _collect(store: RunStore, run: Run) -> dict[str, Work]:
             work.error = f"the step '{skipped}' was skipped"
     run.keep(Queue())
     return done
-
-
-def _python(hypervisor: HypervisorSpec, route: Route) -> str:
-    if route.on_controller:
-        return sys.executable
-    if hypervisor.python:
-        return hypervisor.python
-    return sys.executable if hypervisor.local and all(map(find_spec, route.libraries)) else _SYSTEM_PYTHON

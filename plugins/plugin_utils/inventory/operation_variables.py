@@ -92,6 +92,12 @@ VARIABLES = (
         default=[],
     ),
     Variable(
+        "cluster_take_over",
+        Scope.CLUSTER,
+        values.text,
+        "A dead run whose Lease and claim this one takes over, as the refusal names it. Give it with `-e`.",
+    ),
+    Variable(
         "cluster_backup",
         Scope.CLUSTER,
         values.path,

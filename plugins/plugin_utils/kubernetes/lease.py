@@ -5,25 +5,20 @@ from __future__ import annotations
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 
-from ...module_utils.errors import KilnError
+from ..model.claim import DURATION, Taken
 from ..nodes.waiting import NotYet, wait_for
 from .api import Api, Json
 
 _NAME = "kiln"
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 _PATH = f"{_LEASES}/{_NAME}"
-# Nothing renews it while the user's own tasks run, so it should outlast those.
-_DURATION = timedelta(minutes=15)
-
-
-class Taken(KilnError):
-    """Someone else holds it."""
 
 
 class Lease:
-    def __init__(self, api: Api, holder: str) -> None:
+    def __init__(self, api: Api, holder: str, dead: str | None = None) -> None:
         self._api = api
         self._holder = holder
+        self._dead = dead  # A holder whose run the user knows to have ended.
 
     def take(self, *, from_anyone: bool = False) -> None:
         """Take or renew it."""
@@ -38,7 +33,7 @@ class Lease:
         now = datetime.now(UTC)
         spec = {
             "holderIdentity": self._holder,
-            "leaseDurationSeconds": int(_DURATION.total_seconds()),
+            "leaseDurationSeconds": int(DURATION.total_seconds()),
             "renewTime": now.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
         }
         current = self._api.find(_PATH)
@@ -49,11 +44,8 @@ class Lease:
             raise NotYet("someone else is changing it")
 
     def _refuse_if_held(self, spec: Json, now: datetime) -> None:
-        if spec.get("holderIdentity") in (None, "", self._holder) or "renewTime" not in spec:
+        if spec.get("holderIdentity") in (None, "", self._holder, self._dead) or "renewTime" not in spec:
             return
         ends = datetime.fromisoformat(spec["renewTime"]) + timedelta(seconds=spec.get("leaseDurationSeconds", 0))
         if ends > now:
-            raise Taken(
-                f"{spec['holderIdentity']} is changing this cluster, and holds its Lease until {ends:%H:%M} UTC;"
-                f" wait, or if that run is dead: kubectl -n kube-system delete lease {_NAME}"
-            )
+            raise Taken(spec["holderIdentity"], "its Lease", ends)

@@ -89,3 +89,5 @@ class Survey:
     room: Mapping[str, Room] = field(default_factory=dict)  # By pool or storage.
     default_storage: str = ""
     macs: Mapping[str, Sequence[MacHolder]] = field(default_factory=dict)  # Of anyone's VMs; at least all that matter.
+    claims: Sequence[str] = ()  # Their names, of any cluster.
+    claims_store: str = ""  # The same for hypervisors that keep theirs in one place.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ...module_utils.changes import Change
@@ -19,14 +19,20 @@ from .scripts import TELL, assignments, parse_told, read_script
 from .ssh import Ssh
 from .waiting import GaveUp, NotYet, for_each, wait_for
 
-_STILL_BOOTING = 75
+_STILL_BOOTING, _DIFFERS = 75, 76
+_STOP_IF_IT_DIFFERS = f"""
+preview=$(apply=; converge)
+[ -z "${{preview#cloud-init-errors}}" ] || exit {_DIFFERS}
+"""
 _CHANGES = {
     "keys": Change("SSH keys", "as before", "as in vm_ssh_keys"),
     "password": Change("password", "as before", "as in vm_password_hash"),
 }
 
 
-def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> dict[str, list[Change]]:
+def reach(
+    run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool, before_change: Callable[[], None]
+) -> dict[str, list[Change]]:
     """Set each machine's `reached`, and its `error` if it was awaited. Gives the changes within them.
 
     Those whose address should be looked up again end in the run's `Doubts`. The next call takes only them.
@@ -35,8 +41,8 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
     machines = [machine for machine in machines if machine.name in doubts.names or not doubts.names]
     doubted = set()
     ssh = Ssh(run)
-    script = "".join(map(read_script, ("login.sh", "mounts.sh", "disks.sh")))
-    script += f"{TELL}if [ -e {STAMP} ]; then tell network <{STAMP}; fi\n"
+    steps = "".join(map(read_script, ("login.sh", "mounts.sh", "disks.sh")))
+    script = f"converge\n{TELL}if [ -e {STAMP} ]; then tell network <{STAMP}; fi\n"
 
     def log_in(machine: Machine) -> str:
         if machine.spec is None or machine.built is None:
@@ -46,7 +52,13 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
         inputs = login_inputs(run, machine, wait=wait, apply=apply) | disk_inputs(machine, machine.spec)
 
         def probe() -> str:
-            reply = ssh.run(machine, assignments(**inputs) + script, timeout=90, check=False)
+            preamble = f"{assignments(**inputs)}converge() {{\n{steps}}}\n"
+            reply = ssh.run(
+                machine, preamble + (_STOP_IF_IT_DIFFERS if apply else "") + script, timeout=90, check=False
+            )
+            if reply.status == _DIFFERS:
+                before_change()
+                reply = ssh.run(machine, preamble + script, timeout=90, check=False)
             # Early in first boot, sudo may not know the user yet.
             if reply.status == _STILL_BOOTING or (reply.status and reply.stderr.startswith("sudo:")):
                 raise NotYet(reply.stderr.strip())
@@ -80,7 +92,11 @@ def reach(run: Run, machines: Sequence[Machine], *, wait: bool, apply: bool) -> 
         if machine.fresh and "cloud-init-errors" in words.get(machine.name, ()):
             warn(f"{machine.name}: cloud-init reported errors; run `cloud-init status --long` on it")
     changes = {name: [change for word, change in _CHANGES.items() if word in said] for name, said in words.items()}
-    networks = _networks(run, [m for m in machines if m.reached and has_kilns_key(m)], replies, apply=apply)
+    networks = _networks([m for m in machines if m.reached and has_kilns_key(m)], replies)
+    if apply and networks:
+        before_change()
+        left = reconfigure(run, [machine for machine in machines if machine.name in networks])
+        networks = {name: listed for name, listed in networks.items() if name not in left}
     for name, listed in changes.items():
         listed += [*mount_changes(words[name]), *disk_changes(name, words[name]), *networks.get(name, ())]
         run.failures += [each for each in mount_failures(name, words[name]) if wait and each not in run.failures]
@@ -104,12 +120,9 @@ def login_inputs(run: Run, machine: Machine, *, wait: bool, apply: bool) -> dict
     }
 
 
-def _networks(
-    run: Run, machines: Sequence[Machine], replies: Mapping[str, str], *, apply: bool
-) -> dict[str, list[Change]]:
+def _networks(machines: Sequence[Machine], replies: Mapping[str, str]) -> dict[str, list[Change]]:
     changes = {m.name: network_changes(m, parse_told(replies[m.name]).get("network", "")) for m in machines}
-    left = reconfigure(run, [machine for machine in machines if changes[machine.name]]) if apply else set()
-    return {name: listed for name, listed in changes.items() if name not in left}
+    return {name: listed for name, listed in changes.items() if listed}
 
 
 def _patience(machine: Machine, wait: bool) -> int:

@@ -7,14 +7,20 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from ...module_utils.errors import KilnError
 from ..inventory.problems import name_some
-from ..model.machine import Machine
 from ..output import say
 
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
 T = TypeVar("T")
+N = TypeVar("N", bound=Named)
 
 _PROGRESS_EVERY = 15.0
 _FILES_PER_NODE = 8
@@ -49,9 +55,7 @@ def wait_for(stage: str, probe: Callable[[], T], *, timeout: float, interval: fl
         time.sleep(interval)
 
 
-def for_each(
-    stage: str, machines: Sequence[Machine], work: Callable[[Machine], T]
-) -> tuple[dict[str, T], dict[str, str]]:
+def for_each(stage: str, machines: Sequence[N], work: Callable[[N], T]) -> tuple[dict[str, T], dict[str, str]]:
     """Do `work` on all the machines at once. Gives the results and the errors, each by machine name."""
     _allow_open_files(_FILES_PER_NODE * len(machines))
     results: dict[str, T] = {}

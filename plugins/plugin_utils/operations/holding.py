@@ -1,8 +1,7 @@
-"""A changing run holds the cluster's Lease from its first plan to its end, for as long as an API server answers."""
+"""What keeps other runs off the cluster: the Lease for as long as an API server answers, and the run's claim."""
 
 from __future__ import annotations
 
-import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,9 +12,11 @@ from dataclasses import dataclass
 from ...module_utils.errors import KilnError
 from ..kubernetes.api import Api
 from ..kubernetes.credentials import Credentials
-from ..kubernetes.lease import Lease, Taken
+from ..kubernetes.lease import Lease
+from ..model.claim import TAKE_OVER, Taken
 from ..model.run import Run
 from ..planning.planner import inspect_machines
+from .claims import claim, excludes_others, holder_of, renew_claim, withdraw
 from .steps import early_steps
 
 _RENEW_EVERY = 60
@@ -32,22 +33,22 @@ class Hold:
 
 
 def hold(run: Run, api: Api) -> None:
-    """Take or renew it through an API that is ready."""
-    with _LOCK:
-        _lease(run, api).take(from_anyone=run.part(Hold).inherits)
-        run.keep(Hold((api.credentials, api.port), time.time()))
+    """Before a change, through an API that is ready."""
+    _take_lease(run, api)
+    claim(run)
 
 
 def hold_if_possible(run: Run) -> None:
     """Raises only if someone else has it. Without an API server, the run may be what brings one back."""
+    renew_claim(run)
     held = run.part(Hold)
     servers = [(server.name, server.address, server.reached) for server in run.control_plane if server.running]
-    if held.ended or not (run.may_change and run.record.founded and servers) or run.operation == "backup":
+    if held.ended or not (excludes_others(run) and run.record.founded and servers):
         return
     is_as_before = held.client or (held.tried_with == servers and not held.inherits)
     if is_as_before and time.time() - held.tried_at < _RENEW_EVERY:
         return
-    _if_ready(run, lambda api: hold(run, api))
+    _if_ready(run, lambda api: _take_lease(run, api))
     held.tried_at, held.tried_with = time.time(), servers
 
 
@@ -59,10 +60,15 @@ def refuse_if_held(run: Run) -> None:
     with suppress(KilnError):
         inspect_machines(looker)
     hold_if_possible(looker)
-    let_go(looker)
+    give_up_lease(looker)
 
 
-def let_go(run: Run, *, for_good: bool = False) -> None:
+def let_go(run: Run) -> None:
+    give_up_lease(run)
+    withdraw(run)
+
+
+def give_up_lease(run: Run, *, for_good: bool = False) -> None:
     """`for_good` is before the API goes down, which would keep the Lease for whoever starts it again."""
     with _LOCK:
         if run.part(Hold).client:
@@ -72,13 +78,15 @@ def let_go(run: Run, *, for_good: bool = False) -> None:
 
 @contextmanager
 def renewing(load: Callable[[], Run]) -> Iterator[None]:
-    """Throughout a long task. The next task notices a Lease that was lost."""
+    """Throughout a long task. The next task notices what was lost."""
 
     def renew() -> None:
         while not done.wait(_RENEW_EVERY):
             with _LOCK, suppress(KilnError):
                 if (run := load()).part(Hold).client:
                     hold_if_possible(run)
+                else:
+                    renew_claim(run)
 
     done = threading.Event()
     renewer = threading.Thread(target=renew, daemon=True)
@@ -88,6 +96,12 @@ def renewing(load: Callable[[], Run]) -> Iterator[None]:
     finally:
         done.set()
         renewer.join()
+
+
+def _take_lease(run: Run, api: Api) -> None:
+    with _LOCK:
+        _lease(run, api).take(from_anyone=run.part(Hold).inherits)
+        run.keep(Hold((api.credentials, api.port), time.time()))
 
 
 def _if_ready(run: Run, work: Callable[[Api], None]) -> None:
@@ -103,5 +117,4 @@ def _if_ready(run: Run, work: Callable[[Api], None]) -> None:
 
 
 def _lease(run: Run, api: Api) -> Lease:
-    """Runs from one state folder are one holder: its lock shows that any earlier one is dead."""
-    return Lease(api, f"{socket.gethostname()}/{run.state.instance}")
+    return Lease(api, holder_of(run), run.cluster.settings[TAKE_OVER])

@@ -1,4 +1,4 @@
-"""The start of a rolling operation: look, schedule, rehearse every turn against the guards, and take the Lease."""
+"""The start of a rolling operation: look, schedule, rehearse every turn against the guards, and hold the cluster."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from ..output import say, warn
 from ..planning.planner import plan_machines
 from ..providers.backend import Intent
 from .backup import check_restorable, take_backup
+from .claims import claim
 from .courses import Course, course_of
 from .holding import hold
 from .power import start_turns, stop_turns
@@ -54,6 +55,8 @@ def plan(run: Run) -> Schedule:
     else:
         with steps.connect() as api:
             schedule = _plan_for_cluster(run, steps, api, course)
+    if schedule:
+        claim(run)
     if not run.check_mode:
         schedule.sequel = course.sequel
         course.begin()
@@ -77,6 +80,8 @@ def _plan_power(run: Run, steps: Steps | None) -> Schedule:
     _announce(
         run, schedule, f"take an {steps.snapshot_of} snapshot" if serves and steps and steps.snapshot_of else None
     )
+    if schedule:
+        claim(run)
     if steps and serves and not run.check_mode:
         _before_stopping(run, steps)
     elif run.operation == "start" and not (schedule or run.check_mode):
@@ -170,7 +175,7 @@ def _rehearse(run: Run, turns: list[Turn], quorum: Quorum) -> list[str]:
 
 
 def _rehearse_rebuilds(run: Run, schedule: Schedule) -> None:
-    """A hypervisor would refuse when the disks are staged: after the Lease is taken, and in check mode never."""
+    """A hypervisor would refuse when the disks are staged: after the cluster is claimed, and in check mode never."""
     if rebuilt := rebuilt_in(schedule.turns):
         plan_machines(deepcopy(run), Intent.STAGE, rebuilt, Problems())
 

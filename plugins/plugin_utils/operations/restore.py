@@ -13,6 +13,7 @@ from ..model.run import Run
 from ..output import say
 from ..planning.identity import mint_secrets
 from .backup import Backup, read_backup, read_snapshot
+from .claims import claim
 from .holding import Hold
 from .shelf import backup_folder, shelved
 from .steps import Steps, steps_for
@@ -58,6 +59,7 @@ def restore(run: Run, backup: Backup) -> None:
             f"restore needs every control-plane VM running, or {name_some(unready)} could come back with the old "
             "cluster; start it, or delete its VM so that Kiln makes a new one"
         )
+    claim(run)
     run.remember(founded=True, facts={**dict.fromkeys(run.record.distribution_facts), **backup.facts})
     if rotating := run.record.rotating:  # The snapshot may lack what its passes have done.
         run.remember(facts={ROTATING: str(replace(rotating, done=0))})

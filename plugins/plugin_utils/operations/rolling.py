@@ -17,7 +17,7 @@ from ..nodes.waiting import NotYet, for_each, wait_for
 from ..output import say
 from . import replacement
 from .backup import take_backup
-from .holding import hold, let_go
+from .holding import give_up_lease, hold
 from .quorum import Quorum
 from .reboots import install_updates, note_reboot
 from .restore import restore_only_server
@@ -38,7 +38,7 @@ def open_turn(run: Run, turn: Turn) -> None:
     if not turn.down:
         _take_out(run, steps, turn, machines)
     elif turn.verb is Verb.STOP and machines[0].role is Role.CONTROL_PLANE:
-        let_go(run, for_good=True)
+        give_up_lease(run, for_good=True)
     # A hypervisor that keeps a VM up would undo a shutdown that it had not ordered.
     stopping = [
         m for m in machines if turn.intent and not turn.live and m.running and not (m.found and m.found.kept_up)

@@ -21,6 +21,7 @@ from ..providers.registry import load
 from ..state.folder import SECRETS
 from ..state.secrets import Renewal, Secrets
 from .backup import take_backup
+from .claims import claim
 from .passes import Pass, Rotator, Trust
 from .quorum import Quorum
 from .schedule import Turn, Verb, batched, in_order
@@ -58,6 +59,7 @@ def begin(run: Run) -> list[str]:
     if not resumed:
         rotating = _start(run, steps, rotating, takes_turns=any(each.give for each in passes))
     if not run.check_mode:
+        claim(run)
         run.remember(facts={ROTATING: str(rotating)})
         run.keep(Progress(tuple(each.title for each in passes)))
     return lines

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from ...module_utils.changes import Change, Kind, creation, deletion
 from ...module_utils.marks import Mark
 from ..inventory.problems import Problems
-from ..inventory.specs import NO_HYPERVISOR, NicSpec, NodeSpec, family_of
+from ..inventory.specs import NO_HYPERVISOR, NicSpec, NodeSpec, Role, family_of
 from ..model.machine import Machine
 from ..model.provenance import Built, Provenance
 from ..model.run import Run
@@ -16,7 +16,7 @@ from ..model.survey import FoundVm, Survey
 from ..nodes.access import connect
 from ..nodes.waiting import for_each
 from ..providers.backend import Intent, Order
-from ..providers.bare import Sighting, bare_for
+from ..providers.bare import Bare, Sighting, bare_for
 
 Chores = dict[str, str | None]  # By machine, the mark that it is to keep; None to clear the machine.
 
@@ -97,6 +97,19 @@ def do_chores(run: Run, chores: Mapping[str, str | None]) -> dict[str, str]:
 
     machines = [run.machines.get(name) or _unseen(run, run.inventory.nodes[name]) for name in chores]
     return for_each("the machines that are no VMs", machines, do)[1]
+
+
+def claim_keepers(run: Run) -> list[tuple[Bare, Sequence[str]]]:
+    """Without hypervisors, the servers that answered, and the claims that each had then."""
+    nodes, seen = run.inventory.nodes, {} if run.inventory.hypervisors else run.part(Sightings).seen
+    servers = (name for name in seen if nodes[name].role is Role.CONTROL_PLANE and _is_ours(run, nodes[name]))
+    return [(bare_for(run, _unseen(run, nodes[name])), seen[name].claims) for name in servers]
+
+
+def _is_ours(run: Run, node: NodeSpec) -> bool:
+    """One that is to be absent, and has no mark, may be anyone's by now."""
+    seen = run.part(Sightings).seen[node.name]
+    return node.state != "absent" or bool(seen.mark or seen.claims)
 
 
 def _unseen(run: Run, node: NodeSpec) -> Machine:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from importlib.util import find_spec
 from typing import Any
 
 from ...module_utils.changes import Change
@@ -19,6 +21,9 @@ from .table import Phase, Step
 Arguments = dict[str, Any]
 Batches = dict[Step, Arguments]  # What each step's module is given.
 Results = Mapping[Step, Arguments]
+
+# Distributions install their libraries for this one, whatever newer Python discovery would prefer.
+_SYSTEM_PYTHON = "/usr/bin/python3"
 
 
 class Intent(StrEnum):
@@ -110,6 +115,13 @@ class Route:
     become: bool = False
     libraries: tuple[str, ...] = ()  # On a local hypervisor, Ansible's own Python is used if it has these.
 
+    def python(self, hypervisor: HypervisorSpec) -> str:
+        if self.on_controller:
+            return sys.executable
+        if hypervisor.python:
+            return hypervisor.python
+        return sys.executable if hypervisor.local and all(map(find_spec, self.libraries)) else _SYSTEM_PYTHON
+
 
 class Backend(ABC):
     """Found as `BACKEND` in `hypervisors/NAME/backend.py`. Its hosts are in `NAME_hosts`; its role is `NAME_vms`."""
@@ -162,6 +174,10 @@ class Backend(ABC):
         self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, results: Results
     ) -> Survey:
         """Make sense of the survey's results, or raise KilnError if the hypervisor did not answer."""
+
+    @abstractmethod
+    def exchange_claims(self, hypervisor: HypervisorSpec, add: Sequence[str], remove: Sequence[str]) -> Sequence[str]:
+        """Add and remove claims by name, and then list them. It works from the controller, in the midst of any task."""
 
     @abstractmethod
     def plan(self, request: Request, problems: Problems) -> Plan:

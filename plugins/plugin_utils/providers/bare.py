@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..model.machine import Machine
@@ -17,6 +18,7 @@ class Sighting:
     addresses: tuple[str, ...]  # Its own, without prefixes. The first is the one at which it answered.
     mark: str = ""  # As it was last given to `Bare.mark`.
     occupant: str = ""  # The Kubernetes that it has, such as "k3s". Without a mark, only `adopt` takes such a machine.
+    claims: Sequence[str] = ()  # Their names.
 
 
 class Bare(ABC):
@@ -36,6 +38,10 @@ class Bare(ABC):
     @abstractmethod
     def mark(self, text: str) -> None:
         """Keep this mark, or with an empty text none. A new machine gets it before the distribution's role runs."""
+
+    @abstractmethod
+    def exchange_claims(self, add: Sequence[str], remove: Sequence[str]) -> Sequence[str]:
+        """As a back end does. They outlast a reboot."""
 
     @abstractmethod
     def clear(self) -> None:

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from sandbox.commands import wait_for
+from sandbox.guest_tree import guest_tree
 from sandbox.hypervisor import Hypervisor
 
 from tests.lab.containers import Container
@@ -26,6 +27,7 @@ class Emulated:
 
 
 def container_nodes(emulated=(), **options):
+    guest_tree()  # Now, since the simulator starts guests inside its namespace, where no package can be had.
     container = partial(Container, binds=binary.mounts(), **options)
     return Guests(lambda machine: Emulated() if machine.name in emulated else container(machine))
 

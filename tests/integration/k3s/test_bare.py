@@ -1,6 +1,7 @@
 """Machines that are no VMs, with a login of their owner's and no hypervisor at all. The tests build on each other."""
 
 import json
+import shutil
 from contextlib import contextmanager
 
 import pytest
@@ -100,6 +101,18 @@ def test_status_backup_upgrade_and_restart(cluster):
     cluster.run("site", cluster_allow_restart=True)
     after = cluster.processes("server-1", "agent-1")
     assert after["server-1"] == before["server-1"] and after["agent-1"] != before["agent-1"]
+
+
+@pytest.mark.slow
+def test_their_server_keeps_an_unfinished_runs_claim(cluster):
+    shutil.copytree(cluster.state, cluster.folder / "elsewhere")
+    cluster.host("agent-1")["k3s_config"] = {"kubelet-arg": ["max-pods=60"]}
+    roles = ("machines", "reach", "k3s")
+    cluster.tasks([{"import_role": {"name": f"kiln.cluster.{role}", "tasks_from": "steps"}} for role in roles])
+    second = cluster.run("site", fails=True, cluster_state_dir=cluster.folder / "elsewhere")
+    assert "holds a claim on server-1" in second.text
+    cluster.run("site", cluster_allow_restart=True)
+    assert "claim" not in cluster.guests["server-1"].run("ls /var/lib/kiln")
 
 
 def test_replace_says_why_it_cannot(cluster):

@@ -174,7 +174,7 @@ def test_the_lease_has_one_holder_until_it_is_released_or_expires(api, server):
     laptop.take(from_anyone=True)
     with pytest.raises(KilnError, match="laptop is changing"):
         ci.take()
-    ci.take(from_anyone=True)
+    Lease(api, "ci", dead="laptop").take()
 
     path = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kiln"
     server.admin.patch(path, {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}})

@@ -2,11 +2,12 @@
 
 import random
 
+from ansible_collections.kiln.cluster.plugins.module_utils.changes import Kind
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
 
 NAMES = "abc"
 LENGTH = 8
-OPERATIONS = ("site", "site", "site", "restarts", "replace", "move", "move", "evacuate", "reboot", "stop", "start")
+OPERATIONS = (*["site"] * 3, "restarts", "replace", "move", "move", "evacuate", "reboot", "stop", "start", "rotate")
 
 
 class Killed(BaseException):
@@ -76,6 +77,8 @@ class Sequence:
         print(kind, name, nodes.get(name))
 
     def operate(self, operation):
+        if operation == "rotate":
+            self.start_all()  # It refuses while a node would miss the new secrets.
         if self.dice.random() < 0.5:
             print(operation)
             self.perform(operation)
@@ -88,6 +91,13 @@ class Sequence:
             except (KilnError, Killed) as error:
                 assert has_struck(), error
         print("  struck" if has_struck() else "  it had fewer writes")
+
+    def start_all(self):
+        self.estate.nodes |= self.known
+        for name in self.present:
+            self.known[name]["vm_state"] = "running"
+        for operation in ("site", "start"):
+            self.perform(operation)
 
     def perform(self, operation):
         estate, dice = self.estate, self.dice
@@ -106,6 +116,10 @@ class Sequence:
         elif operation == "evacuate":
             estate.nodes |= self.known  # It refuses a VM that has left the inventory.
             estate.roll("move", cluster_evacuate=dice.choice(sorted(estate.hosts)))
+        elif operation == "rotate" and self.present:
+            rebuilds = estate.pending(Kind.REBUILD)
+            estate.rotate()
+            assert estate.pending(Kind.REBUILD) == rebuilds and not estate.has_work()
         elif operation == "destroy":
             estate.destroy()
         elif operation in ("move", "reboot", "stop", "start"):

@@ -1,17 +1,14 @@
 """Two hundred seeded sequences on the simulator."""
 
-import copy
 from contextlib import contextmanager
 
 import pytest
 
+from tests.integration.long_use import simulator
 from tests.integration.long_use.sequences import Sequence
 from tests.integration.maintenance.hosts import ProxmoxNodes
 from tests.integration.proxmox_modules.conftest import IMAGE, QCOW2, short_pauses  # noqa: F401
 from tests.standins.proxmox import ApiError, Proxmox
-
-WRITES = "^(POST|PUT|DELETE)"
-FOREIGN = (100, 102)
 
 
 class OnProxmox(Sequence):
@@ -29,21 +26,13 @@ class OnProxmox(Sequence):
     }
 
     def data_disks(self):
-        return {
-            (vm.name, drive["serial"]): vm.node.disk(drive["file"]).identity
-            for vm in self.estate.pve.vms.values()
-            for drive in vm.drives().values()
-            if drive.get("serial") in tuple("xyz") and vm.vmid not in FOREIGN
-        }
+        return simulator.data_disks(self.estate.pve)
 
     def foreign(self):
-        vms = (self.estate.pve.vms[vmid] for vmid in FOREIGN)
-        return [
-            (copy.deepcopy(vm.merged()), vm.node.name, vm.running, vm.starts, vm.disk("scsi0").identity) for vm in vms
-        ]
+        return simulator.foreign(self.estate.pve)
 
     def contents(self):
-        return set(self.estate.pve.vms), self.estate.pve.volumes()
+        return simulator.contents(self.estate.pve)
 
     @contextmanager
     def sabotaged(self, kind, write):
@@ -52,9 +41,9 @@ class OnProxmox(Sequence):
 
         pve = self.estate.pve
         if kind == "kill":
-            fault = pve.faults.before(WRITES, die, times=1000, skip=write)
+            fault = pve.faults.before(simulator.WRITES, die, times=1000, skip=write)
         else:
-            fault = pve.faults.lose_reply(WRITES, skip=write)
+            fault = pve.faults.lose_reply(simulator.WRITES, skip=write)
         yield lambda: fault.fired > 0
         pve.faults.clear()
         pve.settle()
@@ -64,7 +53,7 @@ class OnProxmox(Sequence):
 def test_any_sequence_converges_and_loses_nothing(tmp_path, seed):
     with Proxmox(tmp_path / "pve", major=8 + seed % 2, nodes=("pve1", "pve2")) as pve:
         pve.workers.default_seconds = 0.001
-        for node, vmid in zip(pve.nodes, FOREIGN, strict=True):
+        for node in pve.nodes:
             pve.add_file(IMAGE, QCOW2, node)
-            pve.add_vm(vmid, f"theirs-{vmid}", node, running=True, scsi0="ceph:1", net0="virtio,bridge=vmbr0")
+        simulator.add_foreign_vms(pve)
         OnProxmox(ProxmoxNodes(tmp_path, pve, {}), seed).play()

@@ -85,6 +85,17 @@ def test_a_failed_update_says_why_and_the_next_one_finishes(lab):
     assert lab.run("update").changed == 0
 
 
+@pytest.mark.slow
+def test_a_change_within_a_guest_claims_the_cluster_and_no_change_does_not(lab):
+    roles = [{"import_role": {"name": f"kiln.cluster.{role}", "tasks_from": "steps"}} for role in ("machines", "reach")]
+    lab.tasks(roles)
+    assert "claim" not in lab.namespace.virsh("secret-list")
+    lab.guests["debian"].run("sed -i '/kiln/p' /home/*/.ssh/authorized_keys")
+    assert "debian: SSH keys" in lab.tasks(roles).text
+    assert "kiln1-claim_lab" in lab.namespace.virsh("secret-list")
+    assert lab.run("site").changed == 0 and "claim" not in lab.namespace.virsh("secret-list")
+
+
 def test_dns_routes_and_the_mtu_reach_running_guests_and_survive_a_reboot(lab):
     def assert_configured():
         for name in NAMES:

@@ -6,11 +6,10 @@ import pytest
 import yaml
 from sandbox.namespace import Namespace
 
+from tests.integration.k3s.cluster import container_nodes
 from tests.integration.proxmox.conftest import documented_token
 from tests.integration.proxmox.terraform import BPG_DISK, Terraform, cloud_init
 from tests.integration.proxmox_modules.test_faults import WRITE
-from tests.lab.containers import Container
-from tests.lab.guests import Guests
 from tests.lab.images import idle_image
 from tests.lab.owner import USER, Owner
 from tests.lab.project import Project
@@ -46,7 +45,7 @@ def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("adoption")
     with (
         Namespace() as namespace,
-        Guests(Container) as guests,
+        container_nodes() as guests,
         Proxmox(folder / "pve", namespace=namespace, guests=guests) as pve,
     ):
         namespace.add_bridge("vmbr0", "10.8.0.1/24")

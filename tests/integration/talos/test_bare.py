@@ -1,6 +1,8 @@
 """Talos on machines that are no VMs, with no hypervisor at all. The tests share them, and run in order."""
 
 import json
+import shutil
+import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -102,6 +104,21 @@ def test_their_marks_are_read_under_new_authorities(lab):
     assert lab.project.run("site").changed == 0 and nodes(lab) == {"nuc", "pi"}
 
 
+def test_their_server_keeps_a_runs_claim_while_the_api_is_down(lab):
+    lab.project.run("backup")
+    shutil.copytree(lab.project.state, lab.folder / "elsewhere")
+    first = lab.project.start("restore", confirm="shelf")
+    wait_for(lambda: "nuc" in lab.site.nodes("reset"), "the server to be reset", seconds=120)
+    first.kill()
+    get_meta = ("--talosconfig", lab.project.state / "talosconfig", "get", "meta", "-n", ADDRESSES["nuc"])
+    time.sleep(2)  # It goes on answering for a moment.
+    wait_for(lambda: "kiln1-claim_shelf" in lab.lan.attempt(PROGRAMS / "talosctl", *get_meta).stdout, "its return")
+    second = lab.project.run("restore", fails=True, confirm="shelf", cluster_state_dir=lab.folder / "elsewhere")
+    assert "holds a claim on nuc" in second.text and lab.site.nodes("reset").count("nuc") == 1
+    assert "WARNING" not in lab.project.run("restore", confirm="shelf").output
+    assert nodes(lab) == {"nuc", "pi"} and "0x0e" not in lab.lan.run(PROGRAMS / "talosctl", *get_meta)
+
+
 def test_a_machine_that_fell_back_gets_no_keys_and_can_be_removed(lab):
     wipe = ("--graceful=false", "--reboot", "--wait=false", "--system-labels-to-wipe=STATE,EPHEMERAL")
     talosconfig = ("--talosconfig", lab.project.state / "talosconfig")
@@ -122,6 +139,7 @@ def test_destroy_leaves_them_in_maintenance_mode(lab):
     lab.project.run("destroy", confirm="shelf")
     assert all(in_maintenance(lab, name) for name in ADDRESSES)
     assert not (lab.project.state / "talos_marks.json").exists()
+    assert "0x0e" not in lab.lan.run(PROGRAMS / "talosctl", "get", "meta", "--insecure", "--nodes", ADDRESSES["nuc"])
 
 
 def test_a_running_machine_is_adopted_and_released_without_a_restart(lab):

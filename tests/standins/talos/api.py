@@ -40,6 +40,8 @@ class MachineApi:
             "Shutdown": self.shutdown,
             "Upgrade": self.upgrade,
             "Reset": self.reset,
+            "MetaWrite": self.meta_write,
+            "MetaDelete": self.meta_delete,
             "EtcdMemberList": self.etcd_members,
             "EtcdRemoveMemberByID": self.etcd_remove_member,
             "EtcdLeaveCluster": self.etcd_leave,
@@ -187,6 +189,16 @@ class MachineApi:
             raise Refusal("UNIMPLEMENTED", "the stand-in only resets EPHEMERAL and STATE, ungracefully, with a reboot")
         self.node.record("reset")
         self.node.reboot(lambda: self.node.wipe(labels))
+        yield DONE
+
+    def meta_write(self, request, context):
+        (self.node.disk / f"meta-{request.number(1):#04x}").write_bytes(request.data(2))
+        yield DONE
+
+    def meta_delete(self, request, context):
+        if not (key := self.node.disk / f"meta-{request.number(1):#04x}").exists():
+            raise Refusal("NOT_FOUND", "meta key not found")
+        key.unlink()
         yield DONE
 
     def etcd_members(self, request, context):

@@ -28,7 +28,9 @@ NODENAME = "Nodenames.kubernetes.talos.dev"
 BOARD = "SystemInformations.hardware.talos.dev"
 SYSTEM_DISK = "SystemDisks.block.talos.dev"
 CMDLINE = "KernelCmdlines.runtime.talos.dev"
+META = "MetaKeys.runtime.talos.dev"
 ALIASES = {
+    META: ("runtime", "meta"),
     ADDRESS: ("network", "addresses"),
     ADDRESS_SPEC: ("network", "addressspecs"),
     ROUTE_SPEC: ("network", "routespecs"),
@@ -128,6 +130,9 @@ class Resources:
             SECURITY: lambda: {"securitystate": {"secureBoot": bool(image.get("signed"))}},
             BOARD: lambda: {"systeminformation": {"uuid": hardware["uuid"]}},
             CMDLINE: lambda: {"cmdline": {"cmdline": f"talos.platform={hardware['platform']} {console}"}},
+            META: lambda: {
+                key.name.removeprefix("meta-"): {"value": key.read_text()} for key in node.disk.glob("meta-*")
+            },
             ADDRESS: network.address_statuses,
             ADDRESS_SPEC: lambda: network.ADDRESS_SPECS,
             ROUTE_SPEC: lambda: network.ROUTE_SPECS,

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from ....module_utils.architectures import ARCHITECTURES
 from ....module_utils.errors import KilnError
+from ....module_utils.marks import CLAIM_PREFIX
 from ...nodes.scripts import TELL, assignments, parse_told
 from ...nodes.ssh import Ssh
 from ...providers.bare import Bare, Sighting
 from .layout import Paths
 
-_MARK = "/var/lib/kiln/mark.json"
+_FOLDER = "/var/lib/kiln"
+_MARK = f"{_FOLDER}/mark.json"
+_CLAIMS = f"{{ ls {_FOLDER} 2>/dev/null | grep ^{CLAIM_PREFIX} || true; }} | tell claims"
 # Cards that were copied from one image share a machine id, and cheap boards share a UUID.
 _LOOK = f"""
 cat /etc/machine-id /sys/class/dmi/id/product_uuid /proc/device-tree/serial-number 2>/dev/null | tell identity
@@ -21,6 +25,7 @@ uname -m | tell arch
 ip -o address show scope global | tell addresses
 ip route show default | tell route
 cat {_MARK} 2>/dev/null | tell mark
+{_CLAIMS}
 {{ [ ! -d /run/systemd/system ] || echo systemd; }} | tell init
 others="/var/lib/rancher/rke2 /etc/kubernetes/kubelet.conf"
 for path in /etc/systemd/system/k3s*.service "$data/agent" "$data/server" $others; do
@@ -28,12 +33,19 @@ for path in /etc/systemd/system/k3s*.service "$data/agent" "$data/server" $other
 done | tell kubernetes
 """
 _WRITE = f"""
-mkdir -p /var/lib/kiln
+mkdir -p {_FOLDER}
 printf %s "$mark" >{_MARK}.new
 sync {_MARK}.new
 mv {_MARK}.new {_MARK}
 """
-_UNMARK = f"rm -f {_MARK}\nrmdir /var/lib/kiln 2>/dev/null || true"
+_TIDY = f"rmdir {_FOLDER} 2>/dev/null || true"
+_UNMARK = f"rm -f {_MARK}\n{_TIDY}"
+_EXCHANGE = f"""
+for name in $add; do mkdir -p "{_FOLDER}/$name"; done
+for name in $remove; do rm -rf "{_FOLDER}/$name"; done
+{_TIDY}
+{_CLAIMS}
+"""
 
 
 class K3sBare(Bare):
@@ -50,10 +62,15 @@ class K3sBare(Bare):
             addresses=own_addresses(told["addresses"], told["route"], self.machine.address or ""),
             mark=told["mark"],
             occupant=occupant if paths else "",
+            claims=told["claims"].split(),
         )
 
     def mark(self, text: str) -> None:
         Ssh(self.run).run(self.machine, assignments(mark=text) + _WRITE if text else _UNMARK)
+
+    def exchange_claims(self, add: Sequence[str], remove: Sequence[str]) -> Sequence[str]:
+        script = TELL + assignments(add=" ".join(add), remove=" ".join(remove)) + _EXCHANGE
+        return parse_told(Ssh(self.run).run(self.machine, script).stdout)["claims"].split()
 
     def clear(self) -> None:
         script = Path(__file__).with_name("uninstall.sh").read_text()

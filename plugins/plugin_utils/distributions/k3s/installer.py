@@ -17,6 +17,7 @@ from ...kubernetes.api import Api
 from ...kubernetes.labels import converge_labels
 from ...kubernetes.nodes import Node
 from ...model.machine import Machine
+from ...operations.claims import claim
 from ...operations.steps import service_restarts
 from . import datastore, layout, releases
 from .config import cluster_config
@@ -70,6 +71,7 @@ class Installer:
             files[layout.FROM_SERVERS] = noted or self.from_servers()
         images = self._images(machine, version, self.fleet.newest_version if server_ca else "")
         if not joined:
+            claim(self.run)
             self._add(machine, list(provide(self.run, shell, spec, seen)))
         plan = plan_node(
             seen, joined=joined, version=version, files=files, images=images, digest=self.run.secrets.digest
@@ -77,6 +79,7 @@ class Installer:
         self._add(machine, plan.changes)
         service_restarts(self.run)[machine.name] = [*plan.restart, *self.outdated(files)]
         if plan.changes and not self.run.check_mode:
+            claim(self.run)
             if plan.install:
                 shell.install(self.binary(machine, version), seen.binary, version)
             for path in plan.upload:

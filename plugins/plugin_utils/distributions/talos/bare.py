@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 import socket
+from collections.abc import Sequence
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
@@ -19,6 +20,7 @@ from ...providers.bare import Bare, Sighting
 from . import bundle
 from .access import Access, context_for_adopting
 from .bare_memory import BareMemory
+from .claims import drop_claims, exchange_claims, read_claims
 from .cluster import Cluster
 from .hardware import BareMachines, FirstMarks, Hardware
 from .machine_config import MARK, MachineConfig
@@ -68,7 +70,8 @@ class BareTalos(Bare):
             except Stranger:
                 return Sighting(_UNREAD + node.address, "x86_64", (node.address,), occupant="talos")
             hardware = run.part(BareMachines)[self.machine.name] = Hardware.of(node, config)
-        return Sighting(hardware.identity, arch, hardware.addresses, mark, "talos" if config else "")
+            claims = read_claims(node) if config and not run.inventory.hypervisors else ()
+        return Sighting(hardware.identity, arch, hardware.addresses, mark, "talos" if config else "", claims)
 
     def mark(self, text: str) -> None:
         with Cluster(self.run) as cluster:
@@ -83,11 +86,20 @@ class BareTalos(Bare):
         else:
             self.memory.forget()
 
+    def exchange_claims(self, add: Sequence[str], remove: Sequence[str]) -> Sequence[str]:
+        """In maintenance mode it keeps none."""
+        with Cluster(self.run) as cluster, suppress(InMaintenance):
+            node = cluster.at(self._address(), self.machine.jump)
+            node.version()
+            return exchange_claims(node, add, remove)
+        return ()
+
     def clear(self) -> None:
         """Talos itself stays on the disk, or a machine without its ISO would boot nothing."""
         with Cluster(self.run) as cluster, suppress(InMaintenance):
             node = cluster.at(self._address(), self.machine.jump)
             node.version()
+            drop_claims(node)
             node.reset("STATE", "EPHEMERAL")
 
             def is_reset() -> None:

@@ -10,6 +10,7 @@ from ....module_utils.errors import KilnError
 from ...inventory.specs import Role
 from ...model.machine import Machine
 from ...nodes.waiting import for_each
+from ...operations.claims import claim
 from ...operations.steps import service_restarts
 from .cluster import Cluster
 from .effects import Effect, effect_of
@@ -50,6 +51,7 @@ def bring_up(cluster: Cluster, machine: Machine) -> list[Change]:
         changes = [Change("machine config", "maintenance mode", "installed")]
         if cluster.run.check_mode:
             return changes
+        claim(cluster.run)
         install(cluster.blueprint, machine, cluster.node(machine))
         running = cluster.wait("the installation", cluster.node(machine).inspect)
     note_installed(cluster.run, machine, running.active.mark)
@@ -74,6 +76,8 @@ def _converge(cluster: Cluster, machine: Machine, unproven: list[Machine]) -> li
     if not changes and not unstored:
         unproven += [] if machine.fresh else [machine]
         return []
+    if unstored:
+        claim(run)
     while gated and unstored and unproven:
         _await_peer(cluster, unproven.pop())
     file = cluster.generator.file(wanted.text)

@@ -10,6 +10,7 @@ from ...kubernetes.api import describe_errors
 from ...model.machine import Machine
 from ...model.run import Run
 from ...nodes.waiting import NotYet, for_each, wait_for
+from ...operations.claims import claim
 from .blueprint import founder_of
 from .cluster import Cluster, is_due
 from .node import InMaintenance
@@ -48,6 +49,7 @@ def found_once(cluster: Cluster) -> Machine | None:
         run.remember(founded=True)
         return None
     if not run.check_mode:
+        claim(run)
         bootstrap(cluster, founder)
         run.remember(founded=True)
     return founder

@@ -136,6 +136,10 @@ class NodeApi:
         items = _objects(call("get", resource, "--output=json"))
         return [{"id": item.get("metadata", {}).get("id"), **item["spec"]} for item in items]
 
+    def write_meta(self, key: str, value: str) -> None:
+        """An empty value deletes the key."""
+        self._call("meta", *(("write", key, value) if value else ("delete", key)))
+
     def static_pods(self) -> list[Any]:
         """The pods as Talos wants them now, which its kubelet may not have started yet."""
         return self.specs("staticpods")

@@ -1,4 +1,4 @@
-"""How Kiln gets to a hypervisor's libvirt: as whom, and for a move from the controller itself."""
+"""How Kiln gets to a hypervisor's libvirt: as whom, and for a move or a claim from the controller itself."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -19,8 +19,11 @@ from ....module_utils.errors import KilnError
 from ....module_utils.libvirt.connection import connect, is_remote, libvirt_errors
 from ...inventory.specs import HypervisorSpec
 from ...model.sudo import as_root
+from ...output import trace
 
 _CHUNK = 1 << 20
+_SCRIPT_TIMEOUT = 60
+_SSH_OPTIONS = ("-T", "-oBatchMode=yes", "-oConnectTimeout=20", "-oServerAliveInterval=10")
 
 
 def manages(hypervisor: HypervisorSpec) -> bool:
@@ -38,19 +41,51 @@ def needs_root(hypervisor: HypervisorSpec) -> bool:
 
 def way_to(hypervisor: HypervisorSpec) -> dict[str, Any]:
     """For `connected`. A URI of libvirt's own would know neither Ansible's SSH settings nor sudo."""
-    uri, as_other = hypervisor.settings["libvirt_uri"], needs_root(hypervisor)
+    uri = hypervisor.settings["libvirt_uri"]
     way = {"name": hypervisor.name, "uri": uri}
-    if is_remote(uri) or (hypervisor.local and not (as_other and os.geteuid())):
+    if _is_direct(hypervisor):
         return way
-    password = hypervisor.connection.own.sudo_password if as_other else ""
-    helper = shlex.join(["virt-ssh-helper", uri])
-    shell = (
-        ["sh", "-c"]
-        if hypervisor.local
-        else ["ssh", "-T", "-oBatchMode=yes", "-oServerAliveInterval=10", *hypervisor.ssh]
-    )
-    command = [*shell, as_root(helper, by_password=bool(password)) if as_other else helper]
+    command, password = _command_on(hypervisor, ["virt-ssh-helper", uri])
     return way | {"command": command, "password": password}
+
+
+def run_script(hypervisor: HypervisorSpec, python: str, script: Path, argument: str) -> str:
+    """Run a Python script where the modules run, as their user. Gives its output."""
+    words = [python, "-", argument]
+    command, password = (words, "") if _is_direct(hypervisor) else _command_on(hypervisor, words)
+    trace(hypervisor.name, command)
+    # Files, not pipes, which a shared SSH connection would keep open.
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        source = (f"{password}\n" if password else "") + script.read_text()
+        try:
+            done = subprocess.run(
+                command, input=source, stdout=output, stderr=errors, text=True, timeout=_SCRIPT_TIMEOUT, check=False
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise KilnError(str(error)) from None
+        output.seek(0)
+        errors.seek(0)
+        if done.returncode:
+            raise KilnError(errors.read().strip().rpartition("\n")[2] or f"it ended with status {done.returncode}")
+        return output.read()
+
+
+def _is_direct(hypervisor: HypervisorSpec) -> bool:
+    needs_sudo = needs_root(hypervisor) and os.geteuid() != 0
+    return is_remote(hypervisor.settings["libvirt_uri"]) or (hypervisor.local and not needs_sudo)
+
+
+def _command_on(hypervisor: HypervisorSpec, words: Sequence[str]) -> tuple[list[str], str]:
+    """And sudo's password, which is to be the first line of its input."""
+    connection, command, password = hypervisor.connection, shlex.join(words), ""
+    if needs_root(hypervisor):
+        password = connection.own.sudo_password
+        command = as_root(command, by_password=bool(password))
+    if hypervisor.local:
+        return ["sh", "-c", command], password
+    flags = {"-l": connection.own.user, "-p": connection.port}
+    login = (word for flag, value in flags.items() if value for word in (flag, str(value)))
+    return ["ssh", *_SSH_OPTIONS, *login, *connection.own.arguments, hypervisor.ssh[-1], command], password
 
 
 @contextmanager

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from ....module_utils.errors import KilnError
-from ....module_utils.libvirt.connection import is_remote
+from ....module_utils.libvirt.connection import is_remote, without_prompts
 from ...inventory.problems import Problems
 from ...inventory.specs import HypervisorSpec, Inventory, NicSpec, NodeSpec
 from ...model.survey import Survey
 from ...providers.backend import Arguments, Backend, Batches, Order, Passage, Plan, Request, Results, Route
 from ...providers.table import Phase, Step
-from .access import manages, needs_root
+from .access import manages, needs_root, run_script
 from .fitting import check_networks, fit_node
 from .host_plan import HostPlan
 from .host_setup import install_arguments, needs_epel, package_names, service_arguments
@@ -110,7 +113,7 @@ class Libvirt(Backend):
     ) -> Survey:
         result = results.get(LibvirtStep.SURVEY_AGAIN) or results[LibvirtStep.SURVEY]
         if result["answered"]:
-            survey = read_survey(result, inventory, owner, hypervisor)
+            survey = replace(read_survey(result, inventory, owner, hypervisor), claims=result["claims"])
             if not result["others"]:
                 return survey
             from .others import with_others
@@ -121,6 +124,12 @@ class Libvirt(Backend):
             pool = pool_of(inventory, hypervisor)
             return Survey(free_memory=_UNBOUNDED_MEMORY, detail=Observed(), default_storage=pool)
         raise KilnError(result["reason"])
+
+    def exchange_claims(self, hypervisor: HypervisorSpec, add: Sequence[str], remove: Sequence[str]) -> Sequence[str]:
+        python = self.route(hypervisor, LibvirtStep.SURVEY).python(hypervisor)
+        argument = json.dumps([without_prompts(hypervisor.settings["libvirt_uri"]), add, remove])
+        output = run_script(hypervisor, python, Path(__file__).with_name("claims_script.py"), argument)
+        return list(json.loads(output.rpartition("\n")[2]))  # A login shell may have printed lines of its own.
 
     def plan(self, request: Request, problems: Problems) -> Plan:
         return HostPlan(request, problems).plan()

@@ -85,6 +85,7 @@ class ProxmoxBackend(Backend):
     def read_survey(
         self, inventory: Inventory, owner: str | None, hypervisor: HypervisorSpec, results: Results
     ) -> Survey:
+        from .claims import claims_among
         from .view import View, footprint_of
 
         view = View(node_name(hypervisor), results[ProxmoxStep.SURVEY])
@@ -103,7 +104,7 @@ class ProxmoxBackend(Backend):
                 identity = (vm.name, str(vm.vmid), vm.mark.owner, provenance)
                 at_home = FoundVm(*identity, vm.running, hypervisor.name, vm, footprint_of(vm), kept_up=vm.is_kept_up)
                 found.append(at_home if vm.node == view.node else replace(at_home, away=vm.node))
-        node = view.result["nodes"][view.node]
+        node, storage = view.result["nodes"][view.node], hypervisor.settings["proxmox_file_storage"]
         others: tuple[OtherVm, ...] = ()
         if view.result["others"]:
             from .others import others_in
@@ -124,7 +125,14 @@ class ProxmoxBackend(Backend):
             room=view.room,
             default_storage=hypervisor.settings["proxmox_storage"],
             macs=view.macs,
+            claims=claims_among(view.files(view.node), hypervisor),
+            claims_store=" ".join([storage, *view.cluster]) if view.is_shared(storage) else "",
         )
+
+    def exchange_claims(self, hypervisor: HypervisorSpec, add: Sequence[str], remove: Sequence[str]) -> Sequence[str]:
+        from .claims import exchange_claims
+
+        return exchange_claims(hypervisor, add, remove)
 
     def plan(self, request: Request, problems: Problems) -> Plan:
         from .planning import Planner
