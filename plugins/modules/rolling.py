@@ -14,7 +14,7 @@ extends_documentation_fragment: kiln.cluster.attributes.action
 options:
   phase:
     description:
-      - V(plan) schedules the turns, refuses any that would lose etcd's quorum, and takes the cluster's Lease.
+      - V(plan) schedules the turns, refuses any that would lose etcd's quorum, and keeps other runs off the cluster.
       - V(open) drains a turn's nodes, and removes them from the cluster if they are to be deleted or replaced.
       - V(close) restarts, upgrades or joins them, waits until they are healthy, and uncordons them.
       - V(finish) does what is cluster-wide.

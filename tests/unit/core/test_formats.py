@@ -6,6 +6,7 @@ from ansible_collections.kiln.cluster.plugins.module_utils.libvirt.base_images i
 from ansible_collections.kiln.cluster.plugins.module_utils.libvirt.names import VolumeName
 from ansible_collections.kiln.cluster.plugins.module_utils.libvirt.pools import Pool
 from ansible_collections.kiln.cluster.plugins.module_utils.marks import Mark
+from ansible_collections.kiln.cluster.plugins.plugin_utils.model.claim import Claim
 from ansible_collections.kiln.cluster.plugins.plugin_utils.model.provenance import Provenance
 from ansible_collections.kiln.cluster.plugins.plugin_utils.planning.rebuilds import (
     built_from,
@@ -67,6 +68,12 @@ def test_volume_names():
 def test_a_pool_is_known_by_its_uuid(uuid):
     pool = Pool("lab", uuid, "dir", "/srv/lab", active=True, autostart=True)
     assert pool.belongs_to(OWNER) and not pool.belongs_to("another")
+
+
+def test_a_claim():
+    claim = Claim.parse(name := f"kiln1-claim_my-lab_{OWNER}_1800000000_ci_7.example.org.1a2b3c4d")
+    assert (claim.cluster, claim.owner, claim.holder) == ("my-lab", OWNER, "ci_7.example.org/1a2b3c4d")
+    assert claim.until.isoformat() == "2027-01-15T08:00:00+00:00" and claim.name == name
 
 
 def test_the_note_of_a_failure(tmp_path):
