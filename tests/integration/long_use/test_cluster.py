@@ -1,6 +1,7 @@
 """Seeded sequences of the real playbooks on a k3s cluster on the simulator. Each has every operation, in any order."""
 
 import random
+import re
 import time
 
 import pytest
@@ -25,6 +26,7 @@ OPERATIONS = (
     "rotate",
 )
 SUBJECTS = ("ssh_key", "host_keys", "tokens", "certificates", "authorities")
+SHOWN_TASKS = {"backup": 1, "restore": 3, "rotate": 24}  # About how many; only those that change something are shown.
 NODES = ("server-1", "agent-1")
 
 
@@ -32,6 +34,7 @@ class ClusterSequence:
     def __init__(self, cluster, pve, seed):
         self.cluster, self.pve, self.dice = cluster, pve, random.Random(seed)
         self.written = set()  # The ConfigMaps that the cluster must have.
+        self.cut_short = 0
 
     def play(self):
         cluster, pve = self.cluster, self.pve
@@ -48,6 +51,7 @@ class ClusterSequence:
             before, disks = disks, simulator.data_disks(pve)
             assert before.items() <= disks.items()
 
+        assert self.cut_short >= 3, "the kills came too late to prove anything"
         cluster.run("site", cluster_allow_restart=True)
         assert cluster.run("site").changed == 0
         cluster.status(cluster_fail_on_drift=True)
@@ -70,16 +74,13 @@ class ClusterSequence:
 
     def run(self, playbook, *arguments, **variables):
         """Most runs are cut short, or lose a reply. Then one more must finish the work."""
-        kind, point, delay = (
-            self.dice.choice(["kill", "kill", "lost reply", ""]),
-            self.dice.random(),
-            self.dice.random(),
-        )
+        kind = self.dice.choice(["kill", "kill", "lost reply", ""])
+        point, delay = self.dice.random(), self.dice.random()
         print("SEQUENCE:", playbook, arguments, variables, kind, point)
         if kind == "kill":
             run = self.cluster.start(playbook, *arguments, **variables)
-            tasks = 8 + int(point * (6 if playbook == "backup" else 50))
-            while run.process.poll() is None and run.output.count("TASK [") < tasks:
+            headings = 2 + int(point * SHOWN_TASKS.get(playbook, 5))
+            while run.process.poll() is None and len(re.findall(r"(PLAY|TASK) \[", run.output)) < headings:
                 time.sleep(0.02)
             time.sleep(delay)
             print((first := run.kill()).output)
@@ -91,6 +92,7 @@ class ClusterSequence:
             self.pve.faults.clear()
             assert first.rc == 0 or fault.fired
         if first.rc:
+            self.cut_short += 1
             self.cluster.run(playbook, *arguments, **variables)
 
     def write(self, name):
