@@ -166,7 +166,7 @@ def misplaced(wanted: Wanted, vm: Vm) -> dict[str, str]:
 def plan_disks(wanted: Wanted, vm: Vm) -> DiskPlan:
     """All but the making of the root disk, which belongs to creating and rebuilding."""
     slots, detached = slots_by_name(vm), _detached(vm)
-    remembered = {name: asked for name, asked in vm.managed.disks.items() if name in slots or name in detached}
+    remembered = {name: asked for name, asked in vm.managed.disks.items() if name in (ROOT, *slots, *detached)}
     plan = DiskPlan(asked=dict(remembered), changes=refuse_blanks(wanted, vm))
     astray = misplaced(wanted, vm)
     for disk in (*([wanted.root] if wanted.root else []), *wanted.disks):

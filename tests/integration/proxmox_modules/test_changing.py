@@ -141,6 +141,7 @@ def test_a_detached_root_disk_is_reported_and_not_replaced(pve, vm, run):
     del vm.config["scsi0"]
     assert run(web()) == {"disk root": "REBUILD"}
     assert ("scsi0" in vm.config, vm.running) == (False, False)
+    assert run.jobs({"name": "web", "state": "present"})[0].changes == []  # Its mark still knows the disk.
 
 
 def test_a_migrated_vm_is_changed_where_it_is_and_gets_its_seed_there(pve, vm, run):
