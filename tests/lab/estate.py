@@ -89,7 +89,8 @@ class Estate:
         return {name: listed for name, listed in fields.items() if listed}
 
     def turns(self, operation, **extra):
-        inspect_machines(run := self.survey(operation, **extra))
+        claims.refuse_if_claimed(run := self.survey(operation, **extra))
+        inspect_machines(run)
         return run, plan_turns(run).turns
 
     def roll(self, operation, **extra):
@@ -99,6 +100,7 @@ class Estate:
             self.apply(self.survey(run=run), Intent.STAGE_MOVE, *moving)
         for turn in turns:
             self.apply(self.survey(run=run), turn.intent, *turn.names)
+        claims.withdraw(run)
         return "\n".join(map(str, turns))
 
     def rotate(self):

@@ -1,6 +1,7 @@
 """Moves, HA and offline nodes, on the simulator."""
 
 import itertools
+from contextlib import suppress
 
 import pytest
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
@@ -86,9 +87,9 @@ def test_killed_at_any_write_the_next_move_finishes(estate, pve):
     for writes in itertools.count():
         estate.nodes["web"]["vm_hypervisor"] = target = "pve1" if writes % 2 else "pve2"
         fault = pve.faults.before("^(POST|PUT|DELETE)", die, times=1000, skip=writes)
-        try:
+        with suppress(KilnError):
             estate.roll("move")
-        except KilnError:
+        if fault.fired:
             pve.faults.clear()
             estate.roll("move")
             estate.site()

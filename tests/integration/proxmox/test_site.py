@@ -1,6 +1,7 @@
 """site.yml and destroy against the simulator, with VMs that boot nothing."""
 
 import json
+import signal
 import subprocess
 import threading
 from contextlib import suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from ansible_collections.kiln.cluster.plugins.module_utils.marks import CLAIM_PREFIX
 
 from tests.lab.files import FileServer
 from tests.lab.lan import USER, Lan
@@ -273,20 +275,27 @@ def test_ansible_is_killed_after_every_write(pve, project):
     del project.hosts["proxmox_hosts"]["hosts"]["pve2"]
     vms(project)["a"] = {"vm_bridge": "vmbr1", "vm_extra_disks": {"data": "1G"}}
 
+    def is_work(path, parameters):
+        """Every run writes its claim anew."""
+        return CLAIM_PREFIX not in f"{path} {parameters}"
+
     def kill_until_done(*playbook, **options):
+        def kill(call):
+            if is_work(call.path, call.parameters) and started.wait():
+                run.kill()
+
+        pve.faults.after(WRITE, kill, times=1000)
         for kills in range(20):
-            started, runs = threading.Event(), []
-            fault = pve.faults.after(WRITE, lambda _, started=started, runs=runs: started.wait() and runs[0].kill())
-            runs.append(project.start(*playbook, **options))
+            started = threading.Event()
+            run = project.start(*playbook, **options)
             started.set()
-            result = runs[0].wait()
-            if not fault.fired:
+            if (result := run.wait()).rc != -signal.SIGKILL:
                 pve.faults.clear()
                 assert result.rc == 0, result.output
                 return kills
         pytest.fail("it never runs out of writes")
 
-    assert kill_until_done("site") == len(pve.writes()) == 8
+    assert kill_until_done("site") == sum(is_work(*write[1:]) for write in pve.writes()) == 8
     assert (len(pve.vms), pve.vm("a").running, len(pve.volumes()), pve.strays()) == (1, True, 4, set())
     assert kill_until_done("destroy", confirm="lab") == 6
     assert (pve.vms, pve.volumes(), "vmbr1" in pve.nodes["pve1"].interfaces) == ({}, set(), False)
@@ -328,7 +337,7 @@ def test_the_modules_alone_in_someone_elses_playbook(pve, project):
 def test_snippets_over_real_ssh_with_sudo(tmp_path):
     with Lan() as lan, Proxmox(tmp_path / "pve", namespace=lan.controller) as pve:
         node, storage = lan.add_hypervisor(2), pve.nodes["pve1"].storage("local")
-        node.run("mkdir", "-p", "/tmp/vz")
+        node.run("mkdir", "-p", "/tmp/vz/template/iso")
         storage.configured_path, storage.path = Path("/tmp/vz"), node.path("/tmp/vz")
         pve.add_template(900, "base")
         api = {key: value for key, value in pve.host_vars().items() if key.startswith("proxmox_")}
