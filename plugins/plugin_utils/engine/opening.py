@@ -82,7 +82,7 @@ class Place:
             selection=selection,
             limited=selection != {*inventory.nodes, *inventory.hypervisors},
             check_mode=bool(self.task.check_mode),
-            scratch_dir=store.folder,
+            scratch_dir=store.create(),
             confirm=self.value("confirm") or "",
             stages=select_stages(
                 self.value("ansible_run_tags", []), self.value("ansible_skip_tags", []), self.task.tags

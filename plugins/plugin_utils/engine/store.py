@@ -22,6 +22,10 @@ class RunStore:
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or Path(constants.DEFAULT_LOCAL_TMP) / "kiln"
 
+    def create(self) -> Path:
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        return self.folder
+
     def load(self) -> Run:
         run: Run | None = self.read("run")
         if run is None:
@@ -53,5 +57,4 @@ class RunStore:
             return None
 
     def write(self, name: str, value: object) -> None:
-        self.folder.mkdir(mode=0o700, exist_ok=True)
-        write_atomically(self.folder / quote(name, safe=""), pickle.dumps(value), durable=False)
+        write_atomically(self.create() / quote(name, safe=""), pickle.dumps(value), durable=False)
