@@ -110,13 +110,13 @@ def test_their_server_keeps_a_runs_claim_while_the_api_is_down(lab):
     first = lab.project.start("restore", confirm="shelf")
     wait_for(lambda: "nuc" in lab.site.nodes("reset"), "the server to be reset", seconds=120)
     first.kill()
-    get_meta = ("--talosconfig", lab.project.state / "talosconfig", "get", "meta", "-n", ADDRESSES["nuc"])
+    get_meta = ("--talosconfig", lab.project.state / "talosconfig", "get", "meta", "-ojson", "-n", ADDRESSES["nuc"])
     time.sleep(2)  # It goes on answering for a moment.
     wait_for(lambda: "kiln1-claim_shelf" in lab.lan.attempt(PROGRAMS / "talosctl", *get_meta).stdout, "its return")
     second = lab.project.run("restore", fails=True, confirm="shelf", cluster_state_dir=lab.folder / "elsewhere")
     assert "holds a claim on nuc" in second.text and lab.site.nodes("reset").count("nuc") == 1
     assert "WARNING" not in lab.project.run("restore", confirm="shelf").output
-    assert nodes(lab) == {"nuc", "pi"} and "0x0e" not in lab.lan.run(PROGRAMS / "talosctl", *get_meta)
+    assert nodes(lab) == {"nuc", "pi"} and not lab.lan.run(PROGRAMS / "talosctl", *get_meta)
 
 
 def test_a_machine_that_fell_back_gets_no_keys_and_can_be_removed(lab):
