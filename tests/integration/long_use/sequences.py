@@ -4,6 +4,7 @@ import random
 
 from ansible_collections.kiln.cluster.plugins.module_utils.changes import Kind
 from ansible_collections.kiln.cluster.plugins.module_utils.errors import KilnError
+from ansible_collections.kiln.cluster.plugins.module_utils.libvirt.connection import libvirt_errors
 
 NAMES = "abc"
 LENGTH = 8
@@ -88,7 +89,7 @@ class Sequence:
         with self.sabotaged(kind, write) as has_struck:
             try:
                 self.perform(operation)
-            except (KilnError, Killed) as error:
+            except (KilnError, Killed, *libvirt_errors()) as error:
                 assert has_struck(), error
         print("  struck" if has_struck() else "  it had fewer writes")
 
@@ -114,7 +115,9 @@ class Sequence:
         elif operation == "replace" and (name := dice.choice(NAMES)) in self.present:
             estate.replace(name)
         elif operation == "evacuate":
-            estate.nodes |= self.known  # It refuses a VM that has left the inventory.
+            estate.nodes |= self.known  # It refuses a VM that has left the inventory, or is to be absent.
+            if len(self.present) < len(estate.nodes):
+                self.perform("site")
             estate.roll("move", cluster_evacuate=dice.choice(sorted(estate.hosts)))
         elif operation == "rotate" and self.present:
             rebuilds = estate.pending(Kind.REBUILD)
