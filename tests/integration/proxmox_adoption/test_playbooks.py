@@ -4,12 +4,12 @@ import threading
 
 import pytest
 import yaml
+from ansible_collections.kiln.cluster.plugins.module_utils.marks import CLAIM_PREFIX
 from sandbox.namespace import Namespace
 
 from tests.integration.k3s.cluster import container_nodes
 from tests.integration.proxmox.conftest import documented_token
 from tests.integration.proxmox.terraform import BPG_DISK, Terraform, cloud_init
-from tests.integration.proxmox_modules.test_faults import WRITE
 from tests.lab.images import idle_image
 from tests.lab.owner import USER, Owner
 from tests.lab.project import Project
@@ -79,14 +79,16 @@ def test_discover_writes_nothing_to_proxmox_and_no_secret_to_the_inventory(lab):
 
 def test_a_killed_adopt_is_finished_with_the_marks_alone_and_site_writes_nothing(lab):
     written = threading.Event()
-    lab.pve.faults.after(WRITE, lambda _: written.set())
+    lab.pve.faults.after("^(POST|PUT) .*/config", lambda _: written.set())
     run = lab.start_adopted("adopt", confirm="lab")
     assert written.wait(300), run.kill().output
     run.kill()
     lab.adopted("adopt", confirm="lab")
     site = lab.adopted("site", cluster_allow_restart=True)
-    assert {key for _, _, parameters in lab.pve.writes() for key in parameters} == {"description", "digest", "tags"}
-    assert (len(lab.pve.writes()), "needs a" in site.text, lab.observed()) == (2, False, lab.before)
+    writes = [write for write in lab.pve.writes() if CLAIM_PREFIX not in str(write)]
+    assert {key for _, _, parameters in writes for key in parameters} == {"description", "digest", "tags"}
+    assert (len(writes), "needs a" in site.text, lab.observed()) == (2, False, lab.before)
+    assert not any(CLAIM_PREFIX in volume for volume in lab.pve.volumes())
 
 
 def test_a_restart_keeps_the_host_keys_and_replace_gives_kilns(lab):
