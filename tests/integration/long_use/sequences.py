@@ -115,10 +115,12 @@ class Sequence:
         elif operation == "replace" and (name := dice.choice(NAMES)) in self.present:
             estate.replace(name)
         elif operation == "evacuate":
-            estate.nodes |= self.known  # It refuses a VM that has left the inventory, or is to be absent.
-            if len(self.present) < len(estate.nodes):
-                self.perform("site")
-            estate.roll("move", cluster_evacuate=dice.choice(sorted(estate.hosts)))
+            estate.nodes |= self.known  # It refuses a VM that has left the inventory.
+            try:
+                estate.roll("move", cluster_evacuate=dice.choice(sorted(estate.hosts)))
+            except KilnError as error:
+                if len(self.present) == len(estate.nodes) or "run site.yml to remove it" not in str(error):
+                    raise
         elif operation == "rotate" and self.present:
             rebuilds = estate.pending(Kind.REBUILD)
             estate.rotate()
