@@ -56,10 +56,10 @@ def begin(run: Run) -> list[str]:
         _check_nodes(run, rotating.subjects)
     heading = "These steps would be taken:" if run.check_mode else "These steps follow:"
     say("\n".join([heading, *(f"  {number}. {line}" for number, line in enumerate(lines, 1))]))
+    claim(run)
     if not resumed:
         rotating = _start(run, steps, rotating, takes_turns=any(each.give for each in passes))
     if not run.check_mode:
-        claim(run)
         run.remember(facts={ROTATING: str(rotating)})
         run.keep(Progress(tuple(each.title for each in passes)))
     return lines
