@@ -15,8 +15,8 @@ _SETTLING = 3
 
 
 def read_claims(node: NodeApi) -> list[str]:
-    """Or whatever else the key holds. talosctl's JSON has passed through YAML, which takes the id for a number."""
-    return [word for key in node.specs("meta") if key["id"] in (_KEY, int(_KEY, 16)) for word in key["value"].split()]
+    """Or whatever else the key holds. talosctl's JSON has passed through YAML, which may take text for a number."""
+    return " ".join(str(key["value"]) for key in node.specs("meta") if key["id"] in (_KEY, int(_KEY, 16))).split()
 
 
 def exchange_claims(node: NodeApi, add: Sequence[str], remove: Sequence[str]) -> list[str]:
