@@ -157,6 +157,7 @@ class ClusterSequence:
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("seed", range(3))
 def test_every_operation_in_any_order_converges_and_loses_nothing(tmp_path, seed):
     with (
