@@ -98,6 +98,13 @@ VARIABLES = (
         "A dead run whose Lease and claim this one takes over, as the refusal names it. Give it with `-e`.",
     ),
     Variable(
+        "cluster_require_claim",
+        Scope.CLUSTER,
+        values.boolean,
+        "A run fails, where it would warn, if it cannot store its [claim](operating.md#one-run-at-a-time).",
+        default=False,
+    ),
+    Variable(
         "cluster_backup",
         Scope.CLUSTER,
         values.path,

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 
+from ...module_utils.errors import KilnError
 from ..model.claim import DURATION, TAKE_OVER, Claim, Taken
 from ..model.run import Run
 from ..nodes.waiting import for_each
@@ -25,6 +26,7 @@ from ..providers.registry import backends
 
 Claims = Mapping[str, Sequence[Claim]]  # By the place that keeps them.
 
+_REQUIRE = "cluster_require_claim"
 _RENEW_AFTER = 180  # On Proxmox, each renewal is two lines of the task log.
 _ATTEMPTS = 4
 _LOCK = threading.RLock()  # Nodes are changed in threads, and a renewal must not bring back what was just withdrawn.
@@ -109,6 +111,11 @@ def _contend(run: Run, own: Claim, places: Sequence[_Place]) -> None:
         time.sleep(random.uniform(0, attempt / 2))
         staying = _rival(run, _exchange(run, places, [], lambda _: False)[0])
         _give_way(run, staying or (rival if attempt == _ATTEMPTS or state.own else None))
+    # Only at the start: later, a place may be silent because this run restarts it.
+    if errors and not state.own and run.cluster.settings[_REQUIRE]:
+        advice = f"mend that, or if no other run can be at work, add -e {_REQUIRE}=false"
+        lines = (f"{name}: {_REQUIRE}: it cannot keep this run's claim: {why}" for name, why in errors.items())
+        raise KilnError("\n".join([*lines, f"Another run might not see this one; {advice}"]))
     for name in errors.keys() - state.unable:
         warn(f"{name}: cannot keep this run's claim, so other runs may not see it: {errors[name]}")
     state.own, state.unable = own, state.unable | errors.keys()

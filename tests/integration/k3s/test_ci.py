@@ -34,7 +34,7 @@ def test_a_cluster_is_previewed_changed_watched_backed_up_and_restored_by_jobs(t
     run("age-keygen", "--output", tmp_path / "key")
     backups = {"cluster_backup_dir": tmp_path / "nas", "cluster_backup_keep": 1}
     backups["cluster_backup_recipients"] = run("age-keygen", "-y", tmp_path / "key").strip()
-    with on_libvirt(tmp_path, "server-1", **backups) as cluster:
+    with on_libvirt(tmp_path, "server-1", cluster_require_claim=True, **backups) as cluster:
         cluster.env["ANSIBLE_VAULT_PASSWORD_FILE"] = str(cluster.write("password", "open sesame"))
         assert "encrypt_string --stdin-name cluster_secrets" in cluster.run("site").text
         cluster.kubectl("create", "configmap", "kept")

@@ -159,7 +159,7 @@ def test_an_unfinished_run_keeps_others_from_changing_and_not_from_looking(proje
 
 
 @pytest.mark.slow
-def test_a_failed_run_withdraws_and_one_that_cannot_claim_says_so(tmp_path, namespace):
+def test_a_failed_run_withdraws_and_one_that_cannot_claim_warns_or_is_refused(tmp_path, namespace):
     with Proxmox(tmp_path / "pve", nodes=("pve1", "pve2"), namespace=namespace) as pve:
         hosts = {"proxmox_hosts": {"hosts": {node: pve.host_vars(node) for node in pve.nodes}}}
         project = Project(tmp_path, namespace, hosts | {"vms": {"hosts": {"a": {}}}}, cluster_name="lab")
@@ -172,3 +172,9 @@ def test_a_failed_run_withdraws_and_one_that_cannot_claim_says_so(tmp_path, name
 
         pve.faults.refuse("POST .*/upload", "the storage is busy")
         assert "pve1: cannot keep this run's claim" in project.run("site").text and pve.vm("a").running
+
+        pve.faults.refuse("POST .*/upload", "the storage is busy")
+        refusal = project.run("destroy", fails=True, confirm="lab", cluster_require_claim=True).text
+        assert "pve1: cluster_require_claim: it cannot keep" in refusal and "the storage is busy" in refusal
+        assert pve.vm("a").running
+        project.run("destroy", confirm="lab", cluster_require_claim=True)

@@ -47,7 +47,7 @@ def lab(tmp_path_factory):
             folder / "project", lan, hosts, cluster_name="shelf", cluster_distribution="talos", **PATIENCE
         )
         project.vars |= {"vm_hypervisor": "none", "talos_factory_url": factory.url, "talos_version": "v1.12.6"}
-        project.vars |= {"cluster_vip": f"{NET}.10"}
+        project.vars |= {"cluster_vip": f"{NET}.10", "cluster_require_claim": True}
         lab = SimpleNamespace(site=site, guests=guests, project=project, lan=lan, folder=folder, factory=factory)
         for name in ADDRESSES:
             await_maintenance(lab, name)

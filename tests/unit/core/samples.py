@@ -121,6 +121,6 @@ _LATER = """
     libvirt_live_migration libvirt_migration_address libvirt_move_timeout
     cluster_manifests cluster_charts cluster_helm_binary cluster_helm_release_url cluster_kubeconfig_merge
     cluster_backup_dir cluster_backup_keep cluster_backup_recipients cluster_backup_identity cluster_fail_on_drift
-    cluster_rotate cluster_take_over
+    cluster_rotate cluster_take_over cluster_require_claim
 """
 LATER = _LATER.split()
