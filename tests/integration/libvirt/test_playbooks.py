@@ -91,6 +91,7 @@ def two_hypervisors(tmp_path, idle_image):
         yield Project(tmp_path, lan.controller, hosts, **SMALL, vm_image=str(idle_image), vm_bridge="br0"), one, two
 
 
+@pytest.mark.slow
 def test_an_unreachable_hypervisor_holds_back_only_what_may_be_on_it(two_hypervisors):
     project, one, two = two_hypervisors
     nodes = project.hosts["vms"]["hosts"]

@@ -96,6 +96,7 @@ def test_a_change_within_a_guest_claims_the_cluster_and_no_change_does_not(lab):
     assert lab.run("site").changed == 0 and "claim" not in lab.namespace.virsh("secret-list")
 
 
+@pytest.mark.slow
 def test_dns_routes_and_the_mtu_reach_running_guests_and_survive_a_reboot(lab):
     def assert_configured():
         for name in NAMES:

@@ -82,6 +82,7 @@ def test_a_second_run_changes_nothing_and_needs_no_factory(cluster):
     assert (cluster.site.events(), cluster.factory.requests) == before
 
 
+@pytest.mark.slow
 def test_a_patch_applies_live_or_waits_for_a_restart_and_a_version_for_upgrade(cluster):
     manifests = {"inlineManifests": [{"name": "mine", "contents": "# hunter2"}]}
     cluster.set("cp-2", talos_patches__own={"machine": {"sysctls": {"vm.swappiness": "7"}}, "cluster": manifests})

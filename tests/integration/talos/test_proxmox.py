@@ -52,6 +52,7 @@ def test_a_cluster_that_the_first_release_installed_is_left_as_it_is(tmp_path):
         assert_settled(lab, pve)
 
 
+@pytest.mark.slow
 def test_nodes_install_from_the_iso(tmp_path):
     with iso_lab(tmp_path) as (lab, pve):
         lab.site.disks["cp-3"] = {"/dev/sda": 4 << 40, "/dev/sdb": 32 << 30}  # The first is on a passed-through HBA.
