@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 
-from ...module_utils.errors import KilnError
+from ..inventory.problems import Problems
 from ..model.claim import DURATION, TAKE_OVER, Claim, Taken
 from ..model.run import Run
 from ..nodes.waiting import for_each
@@ -112,10 +112,12 @@ def _contend(run: Run, own: Claim, places: Sequence[_Place]) -> None:
         staying = _rival(run, _exchange(run, places, [], lambda _: False)[0])
         _give_way(run, staying or (rival if attempt == _ATTEMPTS or state.own else None))
     # Only at the start: later, a place may be silent because this run restarts it.
-    if errors and not state.own and run.cluster.settings[_REQUIRE]:
+    if not state.own and run.cluster.settings[_REQUIRE]:
+        problems = Problems()
         advice = f"mend that, or if no other run can be at work, add -e {_REQUIRE}=false"
-        lines = (f"{name}: {_REQUIRE}: it cannot keep this run's claim: {why}" for name, why in errors.items())
-        raise KilnError("\n".join([*lines, f"Another run might not see this one; {advice}"]))
+        for name, why in errors.items():
+            problems.add(name, _REQUIRE, f"it cannot keep this run's claim: {why}; {advice}")
+        problems.raise_any()
     for name in errors.keys() - state.unable:
         warn(f"{name}: cannot keep this run's claim, so other runs may not see it: {errors[name]}")
     state.own, state.unable = own, state.unable | errors.keys()
