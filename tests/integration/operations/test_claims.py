@@ -177,4 +177,9 @@ def test_a_failed_run_withdraws_and_one_that_cannot_claim_warns_or_is_refused(tm
         refusal = project.run("destroy", fails=True, confirm="lab", cluster_require_claim=True).text
         assert "pve1: cluster_require_claim: it cannot keep" in refusal and "the storage is busy" in refusal
         assert pve.vm("a").running
+
+        secrets = (project.state / "secrets.yml").read_text()
+        pve.faults.refuse("POST .*/upload", "the storage is busy")
+        refusal = project.run("rotate", fails=True, confirm="lab", cluster_rotate="all", cluster_require_claim=True)
+        assert "it cannot keep" in refusal.text and (project.state / "secrets.yml").read_text() == secrets
         project.run("destroy", confirm="lab", cluster_require_claim=True)
